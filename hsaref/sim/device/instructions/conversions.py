@@ -14,7 +14,7 @@ from hsaref.sim.device.waves.lanes import Vector, bits, select
 from hsaref.sim.device.waves.mode import Rounding
 
 _HALF, _SINGLE = np.dtype("f2"), np.dtype("f4")
-_RANGES = {np.dtype(name): np.iinfo(name) for name in ("u1", "u2", "i2", "u4", "i4")}
+_RANGES = {name: (np.iinfo(name).min, np.iinfo(name).max) for name in ("u1", "u2", "i2", "u4", "i4")}
 
 
 @vector("v_cvt_f16_{}", over=(I16, U16))
@@ -60,10 +60,11 @@ def v_cvt_off_f32_i4(a: I32) -> F32:
 
 def _truncated(a: Vector, name: str) -> Vector:
     """Toward zero, and held to the integer type's range. NaN becomes 0."""
-    dtype = np.dtype(name)
-    limits, exact_in = _RANGES[dtype], np.float64 if dtype.itemsize == 4 else a.dtype
-    held = np.minimum(np.maximum(a, limits.min, dtype=exact_in), limits.max)
-    return held.astype(dtype) * (a == a)
+    lowest, highest = _RANGES[name]
+    whole, fits = a.astype(name), (a >= lowest) & (a < highest + 1)
+    if np.count_nonzero(fits) == fits.size:
+        return whole
+    return select(fits, whole, (a > 0) * whole.dtype.type(highest) | (a < 0) * whole.dtype.type(lowest))
 
 
 @vector(over=(F32, F64))

@@ -18,7 +18,7 @@ from hsaref.sim.device.instructions.formats import Half, exponent_field, quieted
 from hsaref.sim.device.instructions.modifiers import flushed
 from hsaref.sim.device.instructions.vector import vector
 from hsaref.sim.device.instructions.vector_types import F16, F32, F64, Mask, T, Vcc, WaveMode
-from hsaref.sim.device.waves.lanes import Vector, bits, repair, select
+from hsaref.sim.device.waves.lanes import Vector, bits, greatest, least, repair, select
 from hsaref.sim.device.waves.mode import Rounding
 
 
@@ -36,9 +36,17 @@ class _Limits(NamedTuple):
 _LIMITS = {4: _Limits(64, 96, -150, 24, 253), 8: _Limits(128, 768, -1075, 53, 2045)}
 
 
+def _are_moderate(*sides: Vector) -> bool:
+    """Whether every lane is so far from the ends of the range that no quotient needs care. Usually they are."""
+    bound = 2.0 ** (_LIMITS[sides[0].itemsize].extreme // 2 - 1)
+    return all(1 / bound < least(size) and greatest(size) < bound for size in map(np.abs, sides))
+
+
 @vector(over=(F32, F64))
 def v_div_scale(a: T, denominator: T, numerator: T) -> tuple[T, Mask]:
     """`a` is one of the two sides. The mask says that only one of them is scaled, and so the quotient is."""
+    if _are_moderate(denominator, numerator):
+        return a, np.False_
     limits = _LIMITS[a.itemsize]
     above, below = exponent_field(numerator), exponent_field(denominator)
     huge_quotient, tiny_quotient = above - below >= limits.extreme, below - above >= limits.extreme
@@ -96,6 +104,8 @@ def _out_of_range(rounding: Rounding, quotient: Vector, vanishes: Vector) -> Vec
 
 def _fixup(rounding: Rounding, quotient: Vector, denominator: Vector, numerator: Vector) -> Vector:
     quotient = _with_sign_of_ratio(quotient, denominator, numerator)
+    if _are_moderate(denominator, numerator) and np.isfinite(quotient).all():
+        return quotient
     is_ordinary = np.isfinite(denominator) & np.isfinite(numerator) & (denominator != 0) & (numerator != 0)
     vanishes = exponent_field(numerator) - exponent_field(denominator) < _LIMITS[quotient.itemsize].vanishing
     # A quotient so large that even the scaled one overflowed arrives as NaN or infinity.

@@ -8,17 +8,17 @@ from hsaref.sim.device.instructions.formats import FLOATS, Half, is_signalling, 
 from hsaref.sim.device.instructions.packed import packed, packed_only
 from hsaref.sim.device.instructions.vector import vector
 from hsaref.sim.device.instructions.vector_types import F32, T, WaveMode
-from hsaref.sim.device.waves.lanes import Vector, bits, repair, select
+from hsaref.sim.device.waves.lanes import Vector, alike, bits, repair, select
 from hsaref.sim.device.waves.mode import Mode
 
 
 def _lesser(a: Vector, b: Vector) -> Vector:
     """Some NaN, if either is one. numpy takes either of two zeros, so the sign is set here."""
-    return (bits(np.minimum(a, b)) | (bits(a) | bits(b)) & sign_bit(a)).view(a.dtype)
+    return (bits(np.minimum(*alike(a, b))) | (bits(a) | bits(b)) & sign_bit(a)).view(a.dtype)
 
 
 def _greater(a: Vector, b: Vector) -> Vector:
-    return (bits(np.maximum(a, b)) & (bits(a) & bits(b) | sign_bit(a) - 1)).view(a.dtype)
+    return (bits(np.maximum(*alike(a, b))) & (bits(a) & bits(b) | sign_bit(a) - 1)).view(a.dtype)
 
 
 def _number_over_nan(mode: Mode, a: Vector, b: Vector) -> Vector:

@@ -1,19 +1,22 @@
 """Fused multiply-add, rounded once, from the operations that numpy has."""
 
+import math
+
 import numpy as np
 
-from hsaref.sim.device.waves.lanes import Vector, in_pieces, repair
+from hsaref.sim.device.waves.lanes import Vector, bits, least, repair
 
 # Read as a double, a float32 tie has a 1 and 28 zeros below the last place that float32 keeps.
-_BELOW_FLOAT32 = np.array((1 << 29) - 1, np.uint32)
-_TIE = np.array(1 << 28, np.uint32)
-_ONE = np.array(1, np.uint32)
-_SMALLEST_NORMAL = np.array(0x0080_0000 << 1, np.uint32)
+_ABOVE_TIE, _TIE = np.array(3, np.int32), -(1 << 31)
+_SMALLEST_NORMAL = np.finfo(np.float32).smallest_normal
 # Shifted left by this, a double loses its sign, its exponent and its two leading bits.
 _ABOVE_TWO_BITS = np.array(13, np.uint64)
 _HIGH_PART = np.array((1 << 64) - (1 << 27), np.uint64)
 _HALF_OF_LOW_PART = np.array(1 << 26, np.uint64)
 _ZERO = np.array(0.0)
+_JUST_OVER_ONE, _JUST_UNDER_ONE = np.array(1 + 2.0**-52), np.array(1 - 2.0**-52)
+# The rounding of a product that is this much smaller than the sum changes it in few lanes.
+_SLIGHT = 2.0**-7
 # From here up no step of the exact product underflows.
 _SAFE_LOW = np.array(2.0**-960)
 # Exponents of two: of a term too small to do more than break a tie, and of the least double.
@@ -33,19 +36,30 @@ def half_fma(a: Vector, b: Vector, c: Vector) -> Vector:
     return np.add(a * b, c, dtype=np.float64)
 
 
+class _Mishaps(list[str]):
+    """Underflows, overflows and invalid operations. The CPU notes them for free; a search of the lanes takes passes."""
+
+    def __call__(self, kind: str, flags: int) -> None:
+        self.append(kind)
+
+
 def two_sum(a: Vector, b: Vector) -> tuple[Vector, Vector]:
-    """The rounded sum, and what the rounding lost."""
+    """The rounded sum, and the excess of that over the exact one."""
     total = a + b
     b_kept = total - a
-    return total, (a - (total - b_kept)) + (b - b_kept)
+    excess = total - b_kept
+    excess -= a
+    b_kept -= b
+    excess += b_kept
+    return total, excess
 
 
 def sum_to_odd(a: Vector, b: Vector) -> Vector:
     """A sum of doubles whose last bit is set if it is inexact. Rounding that again gives the same as rounding once."""
-    total, lost = two_sum(a, b)
+    total, excess = two_sum(a, b)
     raw = total.view(np.int64)
-    is_inexact = np.abs(lost) > 0
-    overshot = ((raw ^ lost.view(np.int64)) < 0) & is_inexact
+    is_inexact = np.abs(excess) > 0
+    overshot = ((raw ^ excess.view(np.int64)) >= 0) & is_inexact
     return (raw - overshot | is_inexact).view(np.float64)
 
 
@@ -54,56 +68,77 @@ def _narrow_fma(a: Vector, b: Vector, c: Vector) -> Vector:
     return sum_to_odd(np.multiply(a, b, dtype=np.float64), c.astype(np.float64)).astype(a.dtype)
 
 
-@in_pieces
+def _is_power_of_two(factor: Vector) -> bool:
+    return factor.size == 1 and abs(math.frexp(factor.item())[0]) == 0.5
+
+
 def _fma32(a: Vector, b: Vector, c: Vector) -> Vector:
     """Rounding to double and then to float is right unless the first lands on a tie of the second, which is rare."""
     product = np.multiply(a, b, dtype=np.float64)
     wide = product + c
-    result = wide.astype(np.float32)
-    on_tie = wide.view(np.uint64).astype(np.uint32) & _BELOW_FLOAT32 == _TIE
-    if np.count_nonzero(on_tie):  # with round numbers, most are true ties: the sum was exact
-        on_tie = on_tie & ((wide - product != c) | (wide - c != product))
-    # Denormals have their ties elsewhere. A result of 0 is right: so small a sum is exact, or c is 0.
-    is_denormal = (result.view(np.uint32) << _ONE) - _ONE < _SMALLEST_NORMAL
-    return repair(result, on_tie | is_denormal, _narrow_fma, a, b, c)
+    with np.errstate(under="call", call=(underflows := _Mishaps())):
+        result = wide.astype(np.float32)
+    if underflows:  # denormals have their ties elsewhere
+        result = repair(result, (np.abs(result) <= _SMALLEST_NORMAL) & (result != wide), _narrow_fma, a, b, c)
+    if _is_power_of_two(a) or _is_power_of_two(b):  # a sum of two floats lands on a tie only if it is exact
+        return result
+    dropped = wide.view(np.int64).astype(np.int32)
+    dropped <<= _ABOVE_TIE
+    if least(dropped) != _TIE:
+        return result
+    # With round numbers, most are true ties: the sum was exact.
+    return repair(result, (dropped == _TIE) & ((wide - product != c) | (wide - c != product)), _narrow_fma, a, b, c)
 
 
-def _halves(a: Vector) -> tuple[Vector, Vector]:
-    """Two doubles of 26 bits each, whose products are therefore exact."""
-    high = (a.view(np.uint64) + _HALF_OF_LOW_PART & _HIGH_PART).view(np.float64)
-    return high, a - high
-
-
-def two_product(a: Vector, b: Vector) -> tuple[Vector, Vector]:
-    """The rounded product of doubles, and what the rounding lost (Dekker)."""
-    product = a * b
-    (a_high, a_low), (b_high, b_low) = _halves(a), _halves(b)
+def _product_error(a: Vector, b: Vector, product: Vector) -> Vector:
+    """What the rounding of a product of doubles lost (Dekker). Parts of 26 or 27 bits have exact products."""
+    a_high = a.view(np.uint64) + _HALF_OF_LOW_PART
+    a_high &= _HIGH_PART
+    a_high, b_high = a_high.view(np.float64), (b.view(np.uint64) & _HIGH_PART).view(np.float64)
+    a_low, b_low = a - a_high, b - b_high
     lost = a_high * b_high
     lost -= product
     lost += a_high * b_low
     lost += a_low * b_high
     lost += a_low * b_low
-    return product, lost
+    return lost
 
 
-@in_pieces
 def _fma64(a: Vector, b: Vector, c: Vector) -> Vector:
+    """The exact product lies between the neighbours of the rounded one. If both give the same sum, that is right.
+
+    So it goes in the steps that refine a quotient or a root. A few lanes tell whether the test is worth making.
+    """
+    samples = ((x.item(x.size * n // 3) for x in (a, b, c)) for n in range(3))
+    if all(abs(x * y) < abs(z) * _SLIGHT for x, y, z in samples):
+        with np.errstate(all="call", call=(mishaps := _Mishaps())):
+            product = a * b
+            result, other = product * _JUST_OVER_ONE + c, product * _JUST_UNDER_ONE + c
+        if not mishaps:
+            return repair(result, bits(result) != bits(other), _corrected, a, b, c)
+    return _corrected(a, b, c)
+
+
+def _corrected(a: Vector, b: Vector, c: Vector) -> Vector:
     """The rounded product and sum, corrected by what the two roundings lost.
 
     The correction is itself rounded. That matters only if it then makes a tie, for which it must be 1 or 3 times a
     power of two (Graillat and Muller, "Emulation of the FMA in rounded-to-nearest floating-point arithmetic").
     """
-    product, product_lost = two_product(a, b)
-    total, total_lost = two_sum(product, c)
-    excess = _ZERO - total_lost - product_lost  # never -0, so that a zero total keeps its sign
-    result = total - excess
+    with np.errstate(all="call", call=(mishaps := _Mishaps())):
+        product = a * b
+        product_lost = _product_error(a, b, product)
+        result, total_excess = two_sum(product, c)
+        excess = total_excess - product_lost  # never -0, so that a zero total keeps its sign
+        result -= excess
 
-    may_tie = (excess.view(np.uint64) << _ABOVE_TWO_BITS == 0) & (excess != 0)
-    is_tiny, is_finite = np.abs(product) < _SAFE_LOW, np.isfinite(result)
-    if not np.count_nonzero(may_tie | is_tiny | ~is_finite):
+    wrong = (excess.view(np.uint64) << _ABOVE_TWO_BITS == 0) & (excess != _ZERO)
+    if not mishaps and not np.count_nonzero(wrong):
         return result
-    wrong = may_tie & (total_lost != 0) & (product_lost != 0) | is_tiny & (a != 0) & (b != 0)
-    wrong |= ~(is_finite | np.isnan(a) | np.isnan(b) | np.isnan(c))
+    wrong &= (total_excess != _ZERO) & (product_lost != _ZERO)
+    if mishaps:
+        wrong |= (np.abs(product) < _SAFE_LOW) & (a != 0) & (b != 0)
+        wrong |= ~(np.isfinite(result) | np.isnan(a) | np.isnan(b) | np.isnan(c))
     return repair(result, wrong, _fma64_at_the_edges, a, b, c)
 
 
@@ -141,9 +176,10 @@ def _rescaled(a: Vector, b: Vector, c: Vector, shift: Vector) -> tuple[Vector, V
     a = np.ldexp(a, np.maximum(product_exponent - exponent, _NEGLIGIBLE))
     c = np.ldexp(c, np.maximum(c_exponent - exponent, _NEGLIGIBLE))
 
-    product, product_lost = two_product(a, b)
-    total, total_lost = two_sum(product, c)
-    nearest, error = two_sum(total, sum_to_odd(total_lost, product_lost))
+    product = a * b
+    total, excess = two_sum(product, c)
+    nearest, excess = two_sum(total, sum_to_odd(_product_error(a, b, product), -excess))
+    error = -excess
 
     exponent += shift
     result = np.ldexp(nearest, exponent)

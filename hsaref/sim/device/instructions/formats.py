@@ -6,7 +6,7 @@ from typing import Annotated, Any
 import numpy as np
 
 from hsaref.sim.device.instructions.vector_types import F32, F64, Type
-from hsaref.sim.device.waves.lanes import Vector, bits
+from hsaref.sim.device.waves.lanes import Vector, bits, greatest
 
 FRACTION_BITS = {2: 10, 4: 23, 8: 52}
 # Up to this many numbers, one slow call of numpy beats a dozen quick ones.
@@ -56,11 +56,18 @@ def nearest_half(value: Vector) -> Vector:
     spare = fraction_bits - FRACTION_BITS[2]
     least_normal, overflow = bits(np.array([2.0**-14, 2.0**16], value.dtype)).tolist()
 
-    size = np.minimum(raw & sign_bit(value) - 1, overflow)
-    exponent = np.maximum(size, least_normal) >> fraction_bits << fraction_bits
+    size = raw & sign_bit(value) - 1
+    if greatest(size) > overflow:
+        size = size.clip(0, overflow)
+    exponent = size.clip(least_normal, overflow)
+    exponent &= sign_bit(value) - (1 << fraction_bits)
     # Adding a number whose last place is the f16's does the rounding. The f16's exponent is put in its low bits.
-    rounder = exponent + (spare << fraction_bits) + (exponent - least_normal >> spare)
-    half = bits(size.view(value.dtype) + rounder.view(value.dtype)).astype(np.uint16)
+    rounder = exponent >> spare
+    rounder += exponent
+    rounder += (spare << fraction_bits) - (least_normal >> spare)
+    total = rounder.view(value.dtype)
+    total += size.view(value.dtype)
+    half = rounder.astype(np.uint16)
     half |= (raw >> to_sign).astype(np.uint16) & 0x8000
     is_nan = np.isnan(value)
     if np.count_nonzero(is_nan):

@@ -27,7 +27,7 @@ from hsaref.sim.device.instructions.vector_types import (
     T,
 )
 from hsaref.sim.device.waves.batch import Batch
-from hsaref.sim.device.waves.lanes import LANE, UNSIGNED, Vector, blend, select
+from hsaref.sim.device.waves.lanes import LANE, UNSIGNED, Vector, alike, blend, high_word, select
 
 INTEGERS = (U16, I16, U32, I32)
 
@@ -149,7 +149,7 @@ def v_mul_lo(a: T, b: T) -> T:
 
 @vector("v_mul_hi_u32")
 def _high_product(a: U32, b: U32) -> U32:
-    return np.multiply(a, b, dtype=np.uint64 if a.dtype.kind == "u" else np.int64) >> 32
+    return high_word(np.multiply(a, b, dtype=np.uint64 if a.dtype.kind == "u" else np.int64)).view(a.dtype)
 
 
 @vector()
@@ -218,12 +218,12 @@ def v_mad_i64_i32(a: I32, b: I32, c: I64) -> tuple[I64, Mask]:
 
 @vector(over=INTEGERS)
 def v_min(a: T, b: T) -> T:
-    return np.minimum(a, b)
+    return np.minimum(*alike(a, b))
 
 
 @vector(over=INTEGERS)
 def v_max(a: T, b: T) -> T:
-    return np.maximum(a, b)
+    return np.maximum(*alike(a, b))
 
 
 @vector(over=INTEGERS)

@@ -39,11 +39,12 @@ def _mix(site: Site) -> Step:
     name, mode, rounding = site.instruction.name, site.mode, site.mode.rounding(4)
     is_fused, slot = "fma" in name, vector_slot(site.operands["vdst"])
     flushes = mode.flushes_results(4) or not is_fused
+    has_exact_product = site.fields["op_sel_hi"] & 3 == 3  # that of two f16s fits a float32
     read_old, write_word = vgpr_reader(slot), vgpr_writer(slot, _SINGLE)
 
     def multiply_add(a: Vector, b: Vector, c: Vector) -> Vector:
         if is_fused and not rounding:
-            return fma(a, b, c)
+            return a * b + c if has_exact_product else fma(a, b, c)
         wide = directed.fma(rounding, a, b, c) if is_fused else v_mad_f32(a, b, c, mode)
         return directed.narrow(rounding, wide, _SINGLE)
 

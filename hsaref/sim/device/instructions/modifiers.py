@@ -8,7 +8,7 @@ import numpy as np
 from hsaref.sim.device.instructions import directed
 from hsaref.sim.device.instructions.formats import FRACTION_BITS, sign_bit
 from hsaref.sim.device.instructions.table import Site
-from hsaref.sim.device.waves.lanes import Vector, bits
+from hsaref.sim.device.waves.lanes import Vector, bits, least
 from hsaref.sim.device.waves.mode import Mode, Rounding
 
 Change = Callable[[Vector], Vector]
@@ -62,10 +62,11 @@ def absolute(value: Vector) -> Vector:
 def flushed(value: Vector) -> Vector:
     """Denormals become zeros of their sign."""
     raw, sign = bits(value), sign_bit(value)
-    is_denormal = (raw & sign - 1) - 1 < (1 << FRACTION_BITS[value.itemsize]) - 1
-    if not np.count_nonzero(is_denormal):
+    below, limit = raw & sign - 1, (1 << FRACTION_BITS[value.itemsize]) - 1
+    below -= 1  # so that zero becomes the greatest
+    if least(below) >= limit:
         return value
-    return np.where(is_denormal, raw & sign, raw).view(value.dtype)
+    return np.where(below < limit, raw & sign, raw).view(value.dtype)
 
 
 def float_result_changes(

@@ -13,7 +13,7 @@ from hsaref.sim.device.instructions import directed
 from hsaref.sim.device.instructions.formats import Half, exponent_field
 from hsaref.sim.device.instructions.vector import vector
 from hsaref.sim.device.instructions.vector_types import F32, F64, U32, T
-from hsaref.sim.device.waves.lanes import Vector, select
+from hsaref.sim.device.waves.lanes import Vector, agreed, select
 from hsaref.sim.device.waves.mode import Rounding
 
 # sin(2 pi x) / x as a series in x squared, highest power first. Within a quarter turn it is good to 37 bits.
@@ -44,7 +44,7 @@ def v_rsq(a: T) -> T:
 @vector("v_exp_{}", "v_exp_legacy_{}", over=(F32,), approximate=True, flushes=True)
 def v_exp(a: T) -> T:
     # A finite power stays finite in a double, since FP16_OVFL tells an overflow from a true infinity.
-    held = select(np.isfinite(a), np.clip(a, -200, 200), a)
+    held = select(agreed(np.isfinite(a)), np.clip(a, -200, 200), a)
     return np.exp2(held, dtype=np.float64)
 
 
@@ -52,13 +52,14 @@ def v_exp(a: T) -> T:
 @vector("v_log_{}", "v_log_legacy_{}", over=(F32,), approximate=True, flushes=True)
 def v_log(a: T) -> T:
     # numpy is ten times slower on negative numbers.
-    return select(a < 0, _INVALID, np.log2(np.abs(a), dtype=np.float64))
+    return select(agreed(a < 0), _INVALID, np.log2(np.abs(a), dtype=np.float64))
 
 
 def _sine_within_a_quarter(turns: Vector) -> Vector:
     square, total = turns * turns, _SINE_SERIES[0]
     for coefficient in _SINE_SERIES[1:]:
-        total = total * square + coefficient
+        total *= square
+        total += coefficient
     return total * turns
 
 
@@ -67,7 +68,7 @@ def v_sin(a: T) -> T:
     """The angle is in turns, so whole and half turns come off exactly."""
     turns = a - np.rint(a)
     folded = np.maximum(np.minimum(turns, 0.5 - turns), -0.5 - turns)
-    return _sine_within_a_quarter(select(a == 0, a, folded).astype(np.float64))
+    return _sine_within_a_quarter(select(agreed(a == 0), a, folded).astype(np.float64))
 
 
 @vector(over=(Half, F32), approximate=True)

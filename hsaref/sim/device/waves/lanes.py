@@ -8,7 +8,7 @@ is held, and computed, only once. A scalar value is a Python int where all waves
 """
 
 from collections.abc import Callable
-from functools import cache, lru_cache, wraps
+from functools import cache, lru_cache
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -24,7 +24,7 @@ WORD = 0xFFFF_FFFF
 # What registers, LDS and scratch hold before they are written: a NaN at 32 and 64 bits, and no valid address.
 POISON = 0xFFFA_DEAD
 
-_PIECE = 256
+_MANY = 128 * WAVE_SIZE
 _INT64 = np.dtype(np.int64)
 
 UNSIGNED: dict[int, np.dtype[Any]] = {size: np.dtype(f"u{size}") for size in (1, 2, 4, 8)}
@@ -34,6 +34,17 @@ def bits(value: Vector) -> Vector:
     """The same bits as an unsigned integer."""
     unsigned = UNSIGNED[value.itemsize]
     return value if value.dtype is unsigned else value.view(unsigned)
+
+
+def high_word(value: Vector) -> Vector:
+    """Of a 64-bit value, as uint32."""
+    if value.size < _MANY or not value.flags.c_contiguous:
+        return (value >> 32).astype(np.uint32)
+    # Seen from four bytes on, the high words are the low ones. That saves the shift, which is most of the work.
+    words = np.empty(value.shape, np.uint32)
+    flat = words.reshape(-1)
+    flat[:-1], flat[-1] = np.ndarray(value.size - 1, np.uint64, value, 4), value.item(-1) >> 32 & WORD
+    return words
 
 
 def signed(value: Scalar, width: int) -> Scalar:
@@ -86,6 +97,12 @@ def pack(flags: Vector) -> Scalar:
     return packed.view(np.int64).reshape(-1, 1)
 
 
+def agreed(flags: Vector) -> Vector:
+    """A single flag if all lanes turn out to agree."""
+    count = np.count_nonzero(flags)
+    return np.False_ if not count else np.True_ if count == flags.size else flags
+
+
 def mask_stencil(mask: Scalar, size: int) -> Vector:
     """`stencil` of the unpacked mask, by looking up eight lanes at a time."""
     if type(mask) is int:
@@ -122,6 +139,8 @@ def blend(ones: Vector, chosen: Vector, other: Vector) -> Vector:
 
 def select(flags: Vector, chosen: Vector, other: Vector) -> Vector:
     """np.where for two values of one type."""
+    if not flags.ndim:
+        return chosen if flags else other.view(chosen.dtype)
     return blend(stencil(flags, chosen.itemsize), chosen, other).view(chosen.dtype)
 
 
@@ -134,29 +153,25 @@ def expand(value: Vector, shape: tuple[int, ...]) -> Vector:
     return whole
 
 
+def alike(a: Vector, b: Vector) -> tuple[Vector, Vector]:
+    """For np.minimum and np.maximum, which take three times as long where one side is a single number."""
+    if a.ndim == b.ndim:
+        return a, b
+    return (expand(a, b.shape), b) if b.ndim else (a, expand(b, a.shape))
+
+
 def every_lane(value: Vector) -> Vector:
     """A value with a column for each lane, for instructions that move data between lanes."""
     return expand(value, (len(value) if value.ndim else 1, WAVE_SIZE))
 
 
-def in_pieces(function: Callable[..., Vector]) -> Callable[..., Vector]:
-    """For a function with many temporaries: take a few waves at a time, so that they all stay in the CPU's cache."""
+def least(value: Vector) -> Any:
+    """As a Python number. `min` takes a microsecond longer to start than `argmin` does."""
+    return value.item(value.argmin())
 
-    @wraps(function)
-    def pieced(*operands: Vector) -> Vector:
-        if all(operand.size < 2 * _PIECE * WAVE_SIZE or operand.ndim < 2 for operand in operands):
-            return function(*operands)
-        shape = np.broadcast(*operands).shape
-        result = None
-        for first in range(0, shape[0], _PIECE):
-            waves = slice(first, first + _PIECE)
-            piece = function(*(x[waves] if x.ndim == 2 and len(x) > 1 else x for x in operands))
-            if result is None:
-                result = np.empty(shape, piece.dtype)
-            result[waves] = piece
-        return result
 
-    return pieced
+def greatest(value: Vector) -> Any:
+    return value.item(value.argmax())
 
 
 def repair(result: Vector, wrong: Vector, function: Callable[..., Vector], *operands: Vector) -> Vector:

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from hsaref.sim.device.waves.lanes import POISON, WAVE_SIZE, WORD, Scalar, Vector, bits, collapsed, signed
+from hsaref.sim.device.waves.lanes import POISON, WAVE_SIZE, WORD, Scalar, Vector, bits, collapsed, high_word, signed
 
 # Scalar registers go by their number in the encoding. SCC and the whole of EXEC have a slot each.
 FLAT_SCRATCH = 102
@@ -44,7 +44,7 @@ def vector_word(held: Vector | Pair, slot: int) -> Vector:
         return held
     if slot not in held.words:
         value = bits(held.value)
-        held.words[slot] = (value if slot == held.first else value >> _HALF).astype(np.uint32)
+        held.words[slot] = value.astype(np.uint32) if slot == held.first else high_word(value)
     return held.words[slot]
 
 

@@ -1,0 +1,45 @@
+"""The FMA leaves out steps that no lane needs. So each hard case runs alone here, where no other lane asks for them."""
+
+import itertools
+import random
+
+import numpy as np
+import pytest
+
+from conformance.instructions import float_model as model
+from conformance.instructions.float_model import F32, F64
+from conformance.instructions.test_float_arithmetic import tie_rows
+from hsaref.sim.device.instructions.fma import fma
+
+
+def slight_products(kind, generator):
+    """Products about as large as half of the sum's last place, and ones that cancel the rest."""
+    for _ in range(400):
+        a, c = model.moderate(kind, generator), model.moderate(kind, generator)
+        halves = generator.choice([1, -1, 3, 1025])
+        yield a, kind.round(halves * kind.last_place(c) / 2 / a), c
+        yield a, kind.round(-c / a), c
+
+
+def by_powers_of_two(kind, generator):
+    for _ in range(400):
+        scale = generator.choice([1, kind.least_normal, kind.greatest / 32])
+        b, c = (kind.round(model.moderate(kind, generator) * scale) for _ in range(2))
+        yield 2.0 ** generator.randrange(-kind.precision - 8, 4), b, c
+
+
+@pytest.mark.parametrize("kind", [F32, F64], ids=lambda kind: kind.name)
+@pytest.mark.parametrize("shapes", [[(), (), ()], [(), (2, 64), (2, 1)], [(1, 64), (2, 1), (2, 64)]])
+def test_each_case_alone(kind, shapes):
+    generator, dtype = random.Random(0), f"f{kind.width // 8}"
+    rows = [*tie_rows(kind), *slight_products(kind, generator), *by_powers_of_two(kind, generator)]
+    rows += itertools.product(model.corners(kind), repeat=3)
+    rows += [[model.anything(kind, generator) for _ in range(3)] for _ in range(1000)]
+    for row in rows:
+        with np.errstate(all="ignore"):
+            found = fma(*(np.full(shape, number, dtype) for shape, number in zip(shapes, row, strict=True)))
+        expected = kind.round(model.fma(*row))
+        if expected != expected:
+            assert np.isnan(found).all(), row
+        else:
+            assert (found.view(f"u{found.itemsize}") == kind.bits(expected)).all(), row
