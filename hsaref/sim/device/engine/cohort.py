@@ -21,7 +21,7 @@ from hsaref.sim.device.engine.program import Block, Program
 from hsaref.sim.device.waves.batch import Batch, Stop
 from hsaref.sim.device.waves.fault import Fault
 from hsaref.sim.device.waves.lanes import collapsed
-from hsaref.sim.device.waves.registers import EXEC
+from hsaref.sim.device.waves.registers import EVERYTHING, EXEC, Needs
 from hsaref.sim.device.waves.residents import Residents
 
 if TYPE_CHECKING:
@@ -140,6 +140,8 @@ class Cohort:
                     self._held = block, start
                     return Outcome.HELD
             else:
+                if batch.is_masked and program.liveness is None:
+                    program.note_masking(size)
                 if block.until_hot:
                     block.until_hot -= 1
                     if not block.until_hot:
@@ -228,13 +230,16 @@ class Cohort:
         return None
 
     def _park(self, batch: Batch, waiting: Waiting) -> None:
-        batch.save()
         self._waits[batch.waves] = self._batch_waits
         self.batch = None
+        live = idle = 0
         for pc, waves, rows in _parts(batch.pc, batch.waves):
             modes = batch.mode if type(batch.mode) is int else batch.mode[rows]
             for mode, alike, _ in _parts(modes, waves):
                 waiting.setdefault((pc, mode), []).append(alike)
+                needs = self._program.needs(pc, mode)
+                live, idle = live | needs.live, idle | needs.idle
+        batch.save(EVERYTHING if self.watch else Needs(live, idle))
 
     def _open_barriers(self) -> None:
         """Let each workgroup go on whose waves are all at a barrier, or have ended."""

@@ -173,10 +173,7 @@ class Step:
     @property
     def active_count(self) -> int:
         """The active lanes of all the waves."""
-        mask = self.batch.exec
-        if type(mask) is int:
-            return (mask % (1 << WAVE_SIZE)).bit_count() * self.batch.size
-        return int(np.bitwise_count(mask.view(np.uint64)).sum())
+        return round(self.batch.active_share * self.batch.size * WAVE_SIZE)
 
     def register(self, name: str) -> NDArray[Any]:
         """By its name in assembly: "v3" or "a0" as [wave, lane]; "s4", "vcc", "exec", "m0" or "scc" as [wave].

@@ -52,7 +52,7 @@ class Kernel:
         if descriptor.kernarg_preload_spec_length and gpu.target.processor.kernarg_preload:
             self.entry += PRELOAD_PROLOGUE_SIZE
         self.counts = _register_counts(descriptor, gpu.target.processor)
-        self.program = Program(gpu, code, self.counts)
+        self.program = Program(gpu, code, self.entry, self.counts)
         self.user_sgprs = [name for name in USER_SGPRS if getattr(descriptor, f"enable_sgpr_{name}")]
         # The layout of its last dispatch, under that dispatch's sizes: the next often has the same.
         self.last_layout: dict[object, Layout] = {}

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from typing import NamedTuple
+from functools import partial
+from typing import TYPE_CHECKING, NamedTuple
 
 from hsaref.isa import Encoding, IllegalInstruction, Instruction, Kind, decode
 from hsaref.sim.device.engine import waits
@@ -16,12 +17,22 @@ from hsaref.sim.device.memory import Region
 from hsaref.sim.device.waves.batch import Batch
 from hsaref.sim.device.waves.fault import Fault, unsupported
 from hsaref.sim.device.waves.mode import Mode
-from hsaref.sim.device.waves.registers import FLAT_SCRATCH
+from hsaref.sim.device.waves.registers import EVERYTHING, FLAT_SCRATCH, Needs
+
+if TYPE_CHECKING:
+    from hsaref.sim.device.engine.liveness import Liveness
 
 # The engine looks at the clock, and for Ctrl-C, only between blocks. This limits the sum of `_work` in one.
 LONGEST_BLOCK = 128
 # After this many runs, fusing a block's steps would have paid for itself.
 HOT = 400
+# Masking has cost about as much as a liveness analysis after so many waves have run a block under it. Each such run
+# counts for some more waves than it has, for Python's part.
+MUCH_MASKING, BLOCK_OVERHEAD = 2000, 32
+
+
+# In these modes, instructions don't use the registers that they name.
+_REDIRECTING = Mode.GPR_INDEXING | Mode.VSKIP
 
 
 class RegisterCounts(NamedTuple):
@@ -57,11 +68,24 @@ class Block:
         self.waits: dict[int, int] = {}
         self.needs_lds_waits = False
 
+    def skip_needless_masking(self, liveness: Liveness) -> None:
+        """Before each change of EXEC, say which registers matter. Observers run `entries`, and so see them all."""
+        steps: list[Step] = []
+        for pc, _, step in self.entries:
+            if pc in liveness.changes_exec:
+                steps.append(partial(_need, liveness.needs(pc).idle))
+            steps += [step] if step else []
+        self.steps, self.until_hot = tuple(steps), HOT
+
     def fuse(self) -> None:
-        self.steps = tuple(fused(self.steps))
+        self.steps, self.until_hot = tuple(fused(self.steps)), 0
 
     def pc_of(self, step: Step) -> int:
         return next(entry.pc for entry in self.entries if entry.step is step)
+
+
+def _need(registers: int, batch: Batch) -> None:
+    batch.idle_needs = registers
 
 
 def _raising(kind: str, cause: str) -> Step:
@@ -82,11 +106,14 @@ def _work(instruction: Instruction) -> int:
 class Program:
     """The blocks of one kernel, and of all that it calls."""
 
-    def __init__(self, gpu: Gpu, home: Region, counts: RegisterCounts) -> None:
+    def __init__(self, gpu: Gpu, home: Region, entry: int, counts: RegisterCounts) -> None:
         self._memory = gpu.memory
         self._processor = gpu.target.processor
         self._home = (home.start, home.end)
+        self._entry = entry
         self._counts = counts
+        self._masking = 0
+        self.liveness: Liveness | None = None
         self.blocks: dict[tuple[int, int], Block] = {}
         # Blocks end before these, so that waves which took different ways meet again.
         self._branch_targets: set[int] = set()
@@ -95,6 +122,23 @@ class Program:
         # States of the wait counters are numbered, to be quick to compare. 0 is nothing in flight.
         self._states = [waits.InFlight()]
         self._state_numbers = {waits.InFlight(): 0}
+
+    def note_masking(self, waves: int) -> None:
+        """Some waves are to run a block with lanes off. After enough of that, find out which registers are live."""
+        self._masking += waves + BLOCK_OVERHEAD
+        if self._masking > MUCH_MASKING and (code := self._memory.find(self._entry)):
+            from hsaref.sim.device.engine.liveness import Liveness
+
+            self.liveness = Liveness(code, self._processor.name, self._entry)
+            for (_, mode), block in self.blocks.items():
+                self._use_liveness(block, mode)
+
+    def _use_liveness(self, block: Block, mode: int) -> None:
+        if self.liveness and not mode & _REDIRECTING:
+            block.skip_needless_masking(self.liveness)
+
+    def needs(self, pc: int, mode: int) -> Needs:
+        return self.liveness.needs(pc) if self.liveness and not mode & _REDIRECTING else EVERYTHING
 
     def block(self, pc: int, mode: int) -> Block:
         if block := self.blocks.get((pc, mode)):
@@ -106,6 +150,7 @@ class Program:
         block = self._decode(region, pc, Mode(mode))
         instructions = [entry.instruction for entry in block.entries if entry.instruction]
         block.needs_lds_waits = waits.needs_lds_waits(region, block.end, instructions)
+        self._use_liveness(block, mode)
         # Code in another code object may be unloaded while this one lives on.
         if self._home[0] <= pc < self._home[1]:
             self.blocks[pc, mode] = block

@@ -74,7 +74,7 @@ def _fingerprint(cohort: Cohort) -> bytes:
     digest = hashlib.sha256()
 
     def add(name: object, value: Any) -> None:
-        if type(value) is Pair:
+        if isinstance(value, Pair):
             name, value = (name, value.first), value.value
         array = np.asarray(value)
         digest.update(repr((name, array.shape, array.dtype.str)).encode())

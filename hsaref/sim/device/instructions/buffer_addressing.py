@@ -9,18 +9,26 @@ from typing import NamedTuple
 import numpy as np
 
 from hsaref.isa import Encoding, Operand
-from hsaref.sim.device.instructions import transfer
-from hsaref.sim.device.instructions.operands import Reader, scalar_reader, sgpr_reader, vector_slot, vgpr_reader
+from hsaref.sim.device.instructions.operands import (
+    Reader,
+    linear_reader,
+    no_addresses,
+    scalar_reader,
+    sgpr_reader,
+    vector_slot,
+    vgpr_reader,
+)
 from hsaref.sim.device.instructions.scalar import choose
 from hsaref.sim.device.instructions.table import Site
-from hsaref.sim.device.instructions.transfer import Piece, active_pattern
-from hsaref.sim.device.waves import access
+from hsaref.sim.device.instructions.transfer import Piece
+from hsaref.sim.device.waves import access, routes
 from hsaref.sim.device.waves.access import Use
 from hsaref.sim.device.waves.batch import Batch
 from hsaref.sim.device.waves.fault import unsupported
-from hsaref.sim.device.waves.lanes import LANE, WAVE_SIZE, WORD, Scalar, Vector, collapsed, signed
+from hsaref.sim.device.waves.lanes import LANE, WAVE_SIZE, WORD, Scalar, Vector, signed
+from hsaref.sim.device.waves.patterns import Pattern
 from hsaref.sim.device.waves.residents import SCRATCH_BASE
-from hsaref.sim.device.waves.spans import AnySpan, Pattern
+from hsaref.sim.device.waves.spans import AnySpan
 
 _ZERO = np.array(0)
 _ELEMENT_SIZE = 4  # of a swizzled buffer
@@ -86,12 +94,13 @@ class Addressing:
         self._is_formatted = "_format_" in site.instruction.name
         self._index: Reader = lambda batch: _ZERO
         self._voffset: Reader = lambda batch: _ZERO
-        self._voffsets: Reader = lambda batch: active_pattern(batch, _ZERO)
+        self._unsigned_offsets: Reader = no_addresses
+        self._signed_offsets: Reader = no_addresses
         if vaddr and self._is_indexed:
             self._index = vgpr_reader(vector_slot(vaddr))
         if vaddr and fields["offen"]:
             self._voffset = vgpr_reader(vector_slot(vaddr) + self._is_indexed)
-            self._voffsets = transfer.pattern_of(vaddr, active_pattern, "u4")
+            self._unsigned_offsets, self._signed_offsets = linear_reader(vaddr, "u4"), linear_reader(vaddr, "i4")
 
     def locate(self, batch: Batch, size: int, use: Use, waves: Vector = True) -> Sequence[AnySpan]:
         """For an access that is in range as a whole or not at all. `waves` flags those that take part."""
@@ -131,22 +140,17 @@ class Addressing:
             return self._in_scratch(batch, base - SCRATCH_BASE + soffset, size, use)
         if self._is_indexed or anywhere(resource.is_swizzled | resource.adds_lane | (resource.data_format == 0)):
             return None
-        pattern = self._voffsets(batch)
-        if anywhere(pattern.high + self._offset + size + soffset > resource.num_records):
+        offsets = self._unsigned_offsets(batch)
+        highest = offsets.pattern(batch, batch.active_lanes).high
+        if anywhere(highest + self._offset + size + soffset > resource.num_records):
             return None
-        start = collapsed(base + soffset + self._offset)
-        if type(start) is int:
-            return access.locate_global(batch, pattern, start, size, use)
-        return access.locate_global(batch, active_pattern(batch, start + self._voffset(batch)), 0, size, use)
+        return routes.in_active_lanes(access.locate_global, batch, offsets, base + soffset + self._offset, size, use)
 
     def _in_scratch(self, batch: Batch, wave_offset: Scalar, size: int, use: Use) -> Sequence[AnySpan]:
         if self._is_indexed:
             raise unsupported("an index into scratch, which would reach other lanes' data")
         start = signed(wave_offset, 32) // WAVE_SIZE + self._offset
-        if type(start) is int and (pattern := self._voffsets(batch)).high < 1 << 31:
-            return access.locate_scratch(batch, pattern, start, size, use)
-        addresses = np.asarray(self._voffset(batch).astype(np.int32) + np.int64(start))
-        return access.locate_scratch(batch, active_pattern(batch, addresses), 0, size, use)
+        return routes.locate(access.locate_scratch, batch, self._signed_offsets(batch), start, size, use)
 
     def _offsets(self, batch: Batch, at: int) -> Vector:
         return self._voffset(batch).astype(np.uint32, copy=False) + np.uint32(self._offset + at)
@@ -190,4 +194,4 @@ def _in_lanes(batch: Batch, addresses: Vector, flags: Vector, size: int, use: Us
     if not count:
         return ()
     lanes = None if count == flags.size else batch.lanes_where(flags)
-    return access.locate_global(batch, Pattern(batch.pick(addresses, lanes), lanes), 0, size, use)
+    return access.locate_global(batch, Pattern.of(batch.pick(addresses, lanes), lanes), 0, size, use)

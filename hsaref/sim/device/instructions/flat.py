@@ -1,46 +1,38 @@
 """FLAT, GLOBAL and SCRATCH instructions."""
 
-from collections.abc import Sequence
 from functools import partial
-
-import numpy as np
 
 from hsaref.isa import Encoding
 from hsaref.sim.device.instructions import atomic_operations, lds, transfer
-from hsaref.sim.device.instructions.operands import scalar_reader, vector_reader
+from hsaref.sim.device.instructions.operands import linear_reader, no_addresses, scalar_reader
 from hsaref.sim.device.instructions.table import Site, Step, define
-from hsaref.sim.device.instructions.transfer import Data, Locator, Piece, active_pattern
-from hsaref.sim.device.waves import access
+from hsaref.sim.device.instructions.transfer import Data, Locator, Piece
+from hsaref.sim.device.waves import access, routes
 from hsaref.sim.device.waves.access import Use
 from hsaref.sim.device.waves.batch import Batch
 from hsaref.sim.device.waves.lanes import signed
-from hsaref.sim.device.waves.spans import AnySpan
 
 _SEGMENTS = {
     Encoding.FLAT: access.locate_flat,
     Encoding.GLOBAL: access.locate_global,
     Encoding.SCRATCH: access.locate_scratch,
 }
-_ZERO = np.array(0)
 
 
 def locator(site: Site) -> Locator:
     """The address is the sum of a vector part, a scalar part and an offset. Either part may be absent."""
     encoding, offset = site.instruction.encoding, site.fields["offset"]
-    locate_in_segment, is_private = _SEGMENTS[encoding], encoding is Encoding.SCRATCH
+    segment, is_private = _SEGMENTS[encoding], encoding is Encoding.SCRATCH
     addr, saddr = site.operands.get("addr"), site.operands.get("saddr")
     dtype = "i4" if is_private else "u4" if saddr else "i8"
-    vector_part = vector_reader(addr, np.dtype(dtype)) if addr else lambda batch: _ZERO
-    pattern = transfer.pattern_of(addr, active_pattern, dtype) if addr else partial(active_pattern, addresses=_ZERO)
+    vector_part = linear_reader(addr, dtype) if addr else no_addresses
     scalar_part = scalar_reader(saddr) if saddr else lambda batch: 0
 
-    def locate(batch: Batch, size: int, use: Use) -> Sequence[AnySpan]:
+    def locate(batch: Batch, size: int, use: Use) -> routes.Spans:
         if batch.is_idle:
             return ()
         base = signed(scalar_part(batch), 32) if is_private else scalar_part(batch)
-        if type(base) is int:
-            return locate_in_segment(batch, pattern(batch), base + offset, size, use)
-        return locate_in_segment(batch, active_pattern(batch, base + vector_part(batch)), offset, size, use)
+        return routes.locate(segment, batch, vector_part(batch), base + offset, size, use)
 
     return locate
 

@@ -21,6 +21,8 @@ from hsaref.sim.device.instructions.vector_types import (
     U24,
     U32,
     U64,
+    Address,
+    Carry,
     Fields,
     Mask,
     Shift,
@@ -82,37 +84,37 @@ def v_subrev(a: T, b: T) -> T:
 
 
 @vector()
-def v_add_co_u32(a: U32, b: U32) -> tuple[U32, Mask]:
+def v_add_co_u32(a: U32, b: U32) -> tuple[U32, Carry]:
     total = a + b
-    return total, total < a
+    return total, lambda: total < a
 
 
 @vector()
-def v_sub_co_u32(a: U32, b: U32) -> tuple[U32, Mask]:
-    return a - b, b > a
+def v_sub_co_u32(a: U32, b: U32) -> tuple[U32, Carry]:
+    return a - b, lambda: b > a
 
 
 @vector()
-def v_subrev_co_u32(a: U32, b: U32) -> tuple[U32, Mask]:
+def v_subrev_co_u32(a: U32, b: U32) -> tuple[U32, Carry]:
     return v_sub_co_u32(b, a)
 
 
 @vector()
-def v_addc_co_u32(a: U32, b: U32, carry: Mask) -> tuple[U32, Mask]:
+def v_addc_co_u32(a: U32, b: U32, carry: Mask) -> tuple[U32, Carry]:
     partial = a + b
     total = partial + carry
-    return total, (partial < a) | (total < partial)
+    return total, lambda: (partial < a) | (total < partial)
 
 
 @vector()
-def v_subb_co_u32(a: U32, b: U32, borrow: Mask) -> tuple[U32, Mask]:
+def v_subb_co_u32(a: U32, b: U32, borrow: Mask) -> tuple[U32, Carry]:
     partial = a - b
     total = partial - borrow
-    return total, (b > a) | (total > partial)
+    return total, lambda: (b > a) | (total > partial)
 
 
 @vector()
-def v_subbrev_co_u32(a: U32, b: U32, borrow: Mask) -> tuple[U32, Mask]:
+def v_subbrev_co_u32(a: U32, b: U32, borrow: Mask) -> tuple[U32, Carry]:
     return v_subb_co_u32(b, a, borrow)
 
 
@@ -132,7 +134,7 @@ def v_lshl_add_u32(a: U32, count: Shift, c: U32) -> U32:
 
 
 @vector()
-def v_lshl_add_u64(a: U64, count: Shift, c: U64) -> U64:
+def v_lshl_add_u64(a: Address, count: Shift, c: Address) -> U64:
     count = count & 7
     return (a << count if count.ndim or count else a) + c
 
@@ -203,17 +205,17 @@ def v_mad_i32_i16(a: I16, b: I16, c: I32) -> I32:
 
 
 @vector()
-def v_mad_u64_u32(a: U32, b: U32, c: U64) -> tuple[U64, Mask]:
+def v_mad_u64_u32(a: U32, b: U32, c: U64) -> tuple[U64, Carry]:
     total = np.multiply(a, b, dtype=c.dtype) + c
-    return total, total < c
+    return total, lambda: total < c
 
 
 @vector()
-def v_mad_i64_i32(a: I32, b: I32, c: I64) -> tuple[I64, Mask]:
+def v_mad_i64_i32(a: I32, b: I32, c: I64) -> tuple[I64, Carry]:
     product = np.multiply(a, b, dtype=c.dtype)
     total = product + c
     # The mask is bit 64 of the exact sum: its sign.
-    return total, (product & c | (product ^ c) & total) < 0
+    return total, lambda: (product & c | (product ^ c) & total) < 0
 
 
 @vector(over=INTEGERS)
@@ -299,7 +301,7 @@ def _truth_table(table: int, inputs: list[Vector]) -> Vector:
     return blend(first, _truth_table(if_set, rest), _truth_table(if_clear, rest))
 
 
-@vector(over=(B16, B32, B64))
+@vector(over=(B16, B32, Address))
 def v_lshlrev(count: Shift, a: T) -> T:
     return a << count
 

@@ -2,26 +2,23 @@
 
 from collections.abc import Callable, Sequence
 from functools import partial
+from typing import Any
 
 import numpy as np
 
 from hsaref.sim.device.instructions import transfer
 from hsaref.sim.device.instructions.modifiers import WORD_0, WORD_1
-from hsaref.sim.device.instructions.operands import sgpr_reader, vector_slot
+from hsaref.sim.device.instructions.operands import linear_reader, sgpr_reader, vector_slot
 from hsaref.sim.device.instructions.table import Site, Step, binder, define
 from hsaref.sim.device.instructions.transfer import Data, Locator, Piece
-from hsaref.sim.device.waves import access
+from hsaref.sim.device.waves import access, routes
 from hsaref.sim.device.waves.access import Use
 from hsaref.sim.device.waves.batch import Batch
 from hsaref.sim.device.waves.fault import unsupported
 from hsaref.sim.device.waves.lanes import LANE, UNSIGNED, Vector, collapsed, expand
+from hsaref.sim.device.waves.patterns import Pattern
 from hsaref.sim.device.waves.registers import M0
-from hsaref.sim.device.waves.spans import AnySpan, Pattern
-
-
-def _active_pattern(batch: Batch, addresses: Vector) -> Pattern:
-    lanes = batch.active_lanes
-    return access.lds_pattern(batch, batch.pick(addresses, lanes), lanes)
+from hsaref.sim.device.waves.spans import AnySpan
 
 
 def refuse_gds(site: Site) -> None:
@@ -34,17 +31,17 @@ def locate_lanes(batch: Batch, addresses: Vector, flags: Vector, size: int, use:
     if not np.count_nonzero(flags):
         return ()
     lanes = batch.active_lanes if flags is batch.active else batch.lanes_where(flags)
-    return access.locate_lds(batch, access.lds_pattern(batch, batch.pick(addresses, lanes), lanes), 0, size, use)
+    return access.locate_lds(batch, Pattern.of(batch.pick(addresses, lanes), lanes), 0, size, use)
 
 
-def locator(site: Site, offset: int | None = None) -> Locator:
+def locator(site: Site, offset: int | None = None, route: Callable[..., Any] = routes.locate) -> Locator:
     refuse_gds(site)
     # Signed, because compilers fold constants into the offset even where that leaves the register below 0.
-    pattern = transfer.pattern_of(site.operands["addr"], _active_pattern, "i4")
+    addresses = linear_reader(site.operands["addr"], "i4")
     offset = site.fields["offset"] if offset is None else offset
 
     def locate(batch: Batch, size: int, use: Use) -> Sequence[AnySpan]:
-        return () if batch.is_idle else access.locate_lds(batch, pattern(batch), offset, size, use)
+        return () if batch.is_idle else route(access.locate_lds, batch, addresses(batch), offset, size, use)
 
     return locate
 
@@ -155,7 +152,7 @@ def _transposed(raw: Vector, width: int) -> Vector:
 
 @binder("ds_read_b64_tr_b4", "ds_read_b96_tr_b6", "ds_read_b64_tr_b8", "ds_read_b64_tr_b16")
 def _read_transposed(site: Site) -> Step:
-    locate, vdst = locator(site), site.operands["vdst"]
+    locate, vdst = locator(site, route=routes.in_active_lanes), site.operands["vdst"]
     slot, size, width = vector_slot(vdst), 4 * vdst.dwords, int(site.instruction.name.rpartition("_b")[2])
 
     def step(batch: Batch) -> None:

@@ -15,6 +15,9 @@ from hsaref.sim.device.memory import APERTURE_SIZE, LDS_APERTURE, SCRATCH_APERTU
 from hsaref.sim.device.waves.batch import Batch
 from hsaref.sim.device.waves.fault import unsupported
 from hsaref.sim.device.waves.lanes import UNSIGNED, WORD, Scalar, Vector, scalar, signed
+from hsaref.sim.device.waves.linear import Linear, LinearPair, linear_pair
+from hsaref.sim.device.waves.masks import flags_in
+from hsaref.sim.device.waves.patterns import Spread
 from hsaref.sim.device.waves.registers import (
     EXEC,
     FIRST_AGPR,
@@ -143,7 +146,8 @@ def vgpr_writer(slot: int, dtype: np.dtype[Any] = UNSIGNED[4]) -> Writer:
         batch.v[slot] = value if value.dtype is dtype else value.astype(dtype)
 
     def write_pair(batch: Batch, value: Vector) -> None:
-        batch.v[slot] = batch.v[slot + 1] = Pair(slot, value.astype(dtype, copy=False))
+        pair = LinearPair(slot, value) if type(value) is Linear else Pair(slot, value.astype(dtype, copy=False))
+        batch.v[slot] = batch.v[slot + 1] = pair
 
     return write_pair if dtype.itemsize == 8 else direct(write_word, Register(slot, dtype))
 
@@ -155,3 +159,34 @@ def vector_reader(operand: Operand, dtype: np.dtype[Any] = UNSIGNED[4]) -> Reade
     if is_constant(operand):
         return constant(as_vector(operand.value, dtype))
     return then(scalar_reader(operand), _spreader(dtype))
+
+
+def linear_reader(operand: Operand, dtype: str = "i8") -> Callable[[Batch], Linear]:
+    """A vector register or pair that may hold addresses. What is known of them is kept until it changes."""
+    first = vector_slot(operand)
+    last, key = first + (dtype == "i8"), (first, dtype)
+
+    def read(batch: Batch) -> Linear:
+        low, high = batch.v[first], batch.v[last]
+        if type(low) is LinearPair and low is high and first != last:
+            return low.linear
+        known: tuple[Vector, Vector, Linear] | None = batch.known.get(key)
+        if known is None or known[0] is not low or known[1] is not high:
+            if first == last:
+                known = low, high, Linear(Spread(vector_word(low, first).view(dtype)))
+            else:
+                known = low, high, linear_pair(low, high, first)
+            batch.known[key] = known
+        return known[2]
+
+    return read
+
+
+def no_addresses(batch: Batch) -> Linear:
+    """In place of a register that an instruction leaves out."""
+    return Linear(Spread(np.zeros((), np.int64)))
+
+
+def flags_reader(slot: int) -> Reader:
+    """A pair of scalar registers, as a flag for each active lane."""
+    return lambda batch: flags_in(batch.s[slot], batch.s[slot + 1], slot, batch.exec)

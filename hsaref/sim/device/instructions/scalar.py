@@ -35,6 +35,10 @@ Tested = Annotated[Any, "tested"]
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 
+# For each instruction, the kinds of its parameters and of its results.
+SIGNATURES: dict[str, tuple[list[str], list[str]]] = {}
+
+
 def choose(condition: Scalar, chosen: Scalar, other: Scalar) -> Scalar:
     if isinstance(condition, np.ndarray):
         return np.where(condition, chosen, other)
@@ -110,7 +114,7 @@ def signature(function: Callable[..., Any]) -> tuple[list[Any], list[Any]]:
 
 
 def _bind(function: Callable[..., Any], site: Site) -> Step:
-    parameters, results = signature(function)
+    parameters, results = SIGNATURES[site.instruction.name]
     return compose(function, _readers(site, parameters), [_writer(site, kind) for kind in results])
 
 
@@ -119,7 +123,9 @@ def scalar(*names: str) -> Callable[[Function], Function]:
 
     def decorate(function: Function) -> Function:
         for name in names or (function.__name__,):
-            define(function.__name__ + name if name.startswith("_") else name, partial(_bind, function))
+            whole_name = function.__name__ + name if name.startswith("_") else name
+            SIGNATURES[whole_name] = signature(function)
+            define(whole_name, partial(_bind, function))
         return function
 
     return decorate

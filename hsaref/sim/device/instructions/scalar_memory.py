@@ -17,8 +17,9 @@ from hsaref.sim.device.waves import access, atomics
 from hsaref.sim.device.waves.access import Use
 from hsaref.sim.device.waves.batch import Batch
 from hsaref.sim.device.waves.lanes import UNSIGNED, WAVE_SIZE, Scalar, Vector, bits, collapsed, expand, scalar
+from hsaref.sim.device.waves.patterns import Pattern
 from hsaref.sim.device.waves.residents import SCRATCH_BASE
-from hsaref.sim.device.waves.spans import AnySpan, Pattern
+from hsaref.sim.device.waves.spans import AnySpan
 
 # Finds the memory for a part of the access, given its start and size. A wave's first lane stands for it.
 PartLocator = Callable[[Batch, int, int, Use], Sequence[AnySpan]]
@@ -47,7 +48,7 @@ def _locate(batch: Batch, address: Scalar, in_range: Scalar, size: int, use: Use
     if not len(waves):
         return ()
     addresses = _of_each_wave(batch, address)[waves]
-    return access.locate_global(batch, Pattern(addresses, waves * WAVE_SIZE), 0, size, use)
+    return access.locate_global(batch, Pattern.of(addresses, waves * WAVE_SIZE), 0, size, use)
 
 
 def _locator(site: Site) -> PartLocator:
@@ -69,7 +70,7 @@ def _in_own_scratch(batch: Batch, address: Scalar, use: Use) -> tuple[Sequence[A
     """A wave's scratch has its lanes' dwords side by side. Returns also the lane that each wave's dword belongs to."""
     dword, lane = np.divmod(_of_each_wave(batch, (address - SCRATCH_BASE) // 4), WAVE_SIZE)
     lanes = np.arange(batch.size) * WAVE_SIZE + lane
-    return access.locate_scratch(batch, Pattern(4 * dword, lanes), 0, 4, use), lane[:, np.newaxis]
+    return access.locate_scratch(batch, Pattern.of(4 * dword, lanes), 0, 4, use), lane[:, np.newaxis]
 
 
 def _dword_locator(site: Site) -> Callable[[Batch, int, Use], tuple[Sequence[AnySpan], Vector]]:
@@ -105,7 +106,7 @@ def _load(site: Site) -> Step:
         if type(address) is int:
             batch.s.update(zip(slots, words.unpack(access.read_uniform(batch.residents, address, size)), strict=True))
             return
-        spans = access.locate_global(batch, Pattern(address, None), 0, size, Use.SCALAR_READ)
+        spans = access.locate_global(batch, Pattern.of(address, None), 0, size, Use.SCALAR_READ)
         for place, slot in enumerate(slots):
             batch.s[slot] = scalar(access.load(batch, spans, 4, 4 * place)[:, :1])
 

@@ -18,7 +18,7 @@ from hsaref.sim.device.waves.batch import Batch
 from hsaref.sim.device.waves.fault import Fault
 from hsaref.sim.device.waves.lanes import UNSIGNED, Vector, bits
 from hsaref.sim.device.waves.registers import Pair
-from hsaref.sim.device.waves.spans import AnySpan, Pattern
+from hsaref.sim.device.waves.spans import AnySpan
 
 # Finds the memory for an instruction's active lanes, given the bytes that each touches.
 Locator = Callable[[Batch, int, Use], Sequence[AnySpan]]
@@ -58,26 +58,6 @@ for _table in (LOADS, STORES):
     _table.update(dword=Data(4), dwordx2=Data(8), dwordx3=Data(12), dwordx4=Data(16))
 
 
-def pattern_of(operand: Operand, make: Callable[[Batch, Vector], Pattern], dtype: str) -> Callable[[Batch], Pattern]:
-    """The pattern of the active lanes' addresses in a register. It is kept until the register or EXEC changes."""
-    first, last = vector_slot(operand), vector_slot(operand) + operand.dwords - 1
-    read, key = vgpr_reader(first, np.dtype(dtype)), (first, make, dtype)
-
-    def pattern(batch: Batch) -> Pattern:
-        low, high, known = batch.v[first], batch.v[last], batch.patterns.get(key)
-        if known is None or known[0] is not low or known[1] is not high:
-            known = batch.patterns[key] = low, high, make(batch, read(batch))
-        found: Pattern = known[2]
-        return found
-
-    return pattern
-
-
-def active_pattern(batch: Batch, addresses: Vector) -> Pattern:
-    lanes = batch.active_lanes
-    return Pattern(batch.pick(addresses, lanes), lanes)
-
-
 def write_whole(batch: Batch, slot: int, value: Vector) -> None:
     """To one register or to a pair, as the value's size says."""
     if value.itemsize == 8:
@@ -93,7 +73,7 @@ def load_dwords(batch: Batch, spans: Sequence[AnySpan], size: int, slot: int) ->
 
 
 def store_dwords(batch: Batch, spans: Sequence[AnySpan], size: int, slot: int) -> None:
-    piece = access.piece_size(spans, size) if type(batch.v[slot]) is Pair else 4
+    piece = access.piece_size(spans, size) if isinstance(batch.v[slot], Pair) else 4
     for at in range(0, size, piece):
         access.store(batch, spans, vgpr_reader(slot + at // 4, UNSIGNED[piece])(batch), at)
 

@@ -6,7 +6,7 @@ sees garbage in the inactive lanes. A float result may be wider than its type, a
 """
 
 from collections.abc import Callable, Sequence
-from functools import partial
+from functools import lru_cache, partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -22,10 +22,11 @@ from hsaref.sim.device.instructions.operands import (
     Writer,
     as_vector,
     before,
+    flags_reader,
     is_constant,
+    is_vector_register,
+    linear_reader,
     scalar_reader,
-    sgpr_reader,
-    sgpr_writer,
     then,
     vector_reader,
     vector_slot,
@@ -36,8 +37,10 @@ from hsaref.sim.device.instructions.scalar import Function, signature
 from hsaref.sim.device.instructions.table import Site, Step, define
 from hsaref.sim.device.instructions.vector_types import Type
 from hsaref.sim.device.waves.batch import Batch
-from hsaref.sim.device.waves.lanes import UNSIGNED, WAVE_SIZE, Vector, pack, unpack
-from hsaref.sim.device.waves.registers import VCC
+from hsaref.sim.device.waves.lanes import UNSIGNED, WAVE_SIZE, Vector, unpack
+from hsaref.sim.device.waves.linear import Linear
+from hsaref.sim.device.waves.masks import LaneMask
+from hsaref.sim.device.waves.registers import EXEC, VCC
 
 SOURCES = ("src0", "src1", "src2")
 _DESTINATION = 3  # its bit in op_sel
@@ -64,10 +67,7 @@ class Operation(NamedTuple):
     directed: Callable[..., Any] | None = None
 
     def types(self) -> tuple[list[Any], list[Any]]:
-        parameters, results = (
-            [self.each if kind == "each" else kind for kind in part] for part in signature(self.function)
-        )
-        return [_shift_type(results[0]) if kind == "shift" else kind for kind in parameters], results
+        return _types(self.function, self.each)
 
     def flushes_inputs(self, site: Site, kind: Type) -> bool:
         by_mode = site.mode.flushes_inputs(kind.dtype.itemsize) and not self.reads_denormals
@@ -86,6 +86,12 @@ def _shift_type(result: Any) -> Type:
     return Type("shift", UNSIGNED[min(dtype.itemsize, 4)], lambda count: (count & 8 * dtype.itemsize - 1).astype(dtype))
 
 
+@lru_cache(maxsize=2048)
+def _types(function: Callable[..., Any], each: Type | None) -> tuple[list[Any], list[Any]]:
+    parameters, results = ([each if kind == "each" else kind for kind in part] for part in signature(function))
+    return [_shift_type(results[0]) if kind == "shift" else kind for kind in parameters], results
+
+
 def changed_reader(operand: Operand, dtype: np.dtype[Any], changes: list[Change], dpp: Dpp | None = None) -> Reader:
     """An operand's bits, as `dtype`, after some changes. For a constant they are made once."""
     if is_constant(operand):
@@ -101,6 +107,8 @@ def changed_reader(operand: Operand, dtype: np.dtype[Any], changes: list[Change]
 
 def _source(site: Site, operation: Operation, role: str, kind: Type, dpp: Dpp | None) -> Reader:
     operand, fields = site.operands[role], site.fields
+    if kind.is_linear and is_vector_register(operand):
+        return then(linear_reader(operand), Linear.if_it_pays)
     select = fields.get(f"{role}_sel", DWORD)
     if select == DWORD and kind.dtype.itemsize == 2:
         position = SOURCES.index(role) if role in SOURCES else _DESTINATION
@@ -121,10 +129,15 @@ def _source(site: Site, operation: Operation, role: str, kind: Type, dpp: Dpp | 
 def implicit_reader(site: Site, kind: object) -> Reader | None:
     """For the parameters that take no source."""
     if kind == "vcc":
-        return then(sgpr_reader(VCC, 2), unpack)
+        return flags_reader(VCC)
     if kind in ("mode", "fields"):
         return constant(site.mode if kind == "mode" else site.fields)
     return None
+
+
+def _mask_reader(operand: Operand) -> Reader:
+    is_plain = operand.kind is Kind.SGPR and operand.index != EXEC
+    return flags_reader(operand.index) if is_plain else then(scalar_reader(operand), unpack)
 
 
 def _readers(site: Site, operation: Operation, parameters: list[Any], dpp: Dpp | None) -> list[Reader]:
@@ -134,18 +147,21 @@ def _readers(site: Site, operation: Operation, parameters: list[Any], dpp: Dpp |
         if isinstance(kind, Type):
             readers.append(_source(site, operation, next(roles), kind, dpp))
         else:
-            readers.append(implicit_reader(site, kind) or then(scalar_reader(site.operands[next(roles)]), unpack))
+            readers.append(implicit_reader(site, kind) or _mask_reader(site.operands[next(roles)]))
     return readers
 
 
 def _mask_writer(site: Site, operation: Operation, dpp: Dpp | None) -> Writer:
-    write = sgpr_writer(site.operands["sdst"].index, 2)
+    slot = site.operands["sdst"].index
 
-    def write_mask(batch: Batch, flags: Vector) -> None:
-        mask = pack(flags & dpp.enabled(batch) if dpp else flags) & batch.exec
-        write(batch, mask)
-        if operation.sets_exec:
-            batch.set_exec(mask)
+    def write_mask(batch: Batch, flags: Any) -> None:
+        mask = LaneMask(slot, flags, batch.exec)
+        if dpp:
+            mask = LaneMask(slot, mask.flags & dpp.enabled(batch), batch.exec)
+        if slot != EXEC:
+            batch.s[slot] = batch.s[slot + 1] = mask
+        if slot == EXEC or operation.sets_exec:
+            batch.set_exec(mask.value)
 
     return write_mask
 
@@ -199,7 +215,7 @@ def clamped_function(site: Site, operation: Operation, parameters: list[Any], re
 
 def _in_active_lanes(function: Callable[..., Any], batch: Batch, *sources: Vector) -> Vector:
     """Where many lanes are off, compute only the others, packed into as few waves as they fill."""
-    if batch.size < _FEW_WAVES or np.count_nonzero(batch.active) > _MANY_LANES * batch.active.size:
+    if batch.size < _FEW_WAVES or batch.active_share > _MANY_LANES:
         return function(*sources)
     lanes = batch.numbers(batch.active_lanes)
     lanes = np.concatenate([lanes, lanes[-1:].repeat(-len(lanes) % WAVE_SIZE)]).reshape(-1, WAVE_SIZE)

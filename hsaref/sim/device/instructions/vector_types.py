@@ -13,6 +13,8 @@ class Type(NamedTuple):
     dtype: np.dtype[Any]
     # Applied to a source after its modifiers; for a constant, only once.
     prepare: Callable[[Any], Any] | None = None
+    # A source may arrive as a `Linear`, which has only `+` and `<<`.
+    is_linear: bool = False
 
     @property
     def is_float(self) -> bool:
@@ -31,6 +33,7 @@ I64 = Annotated[Any, Type("i64", np.dtype("i8"))]
 B16 = Annotated[Any, Type("b16", np.dtype("u2"))]
 B32 = Annotated[Any, Type("b32", np.dtype("u4"))]
 B64 = Annotated[Any, Type("b64", np.dtype("u8"))]
+Address = Annotated[Any, Type("b64", np.dtype("u8"), is_linear=True)]
 U24 = Annotated[Any, Type("u24", np.dtype("u4"), lambda value: value & 0xFF_FFFF)]
 I24 = Annotated[Any, Type("i24", np.dtype("i4"), lambda value: value << 8 >> 8)]
 
@@ -40,6 +43,8 @@ T = Annotated[Any, "each"]
 Shift = Annotated[Any, "shift"]
 # A flag for each lane, kept in a pair of scalar registers. As a result, its inactive lanes are 0.
 Mask = Annotated[Any, "mask"]
+# A Mask that is seldom read, and so is given as a function that works it out.
+Carry = Mask
 # These take no source: VCC where the instruction has no operand for it, MODE, and the encoding's fields.
 Vcc = Annotated[Any, "vcc"]
 WaveMode = Annotated[Mode, "mode"]

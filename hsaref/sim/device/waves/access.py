@@ -12,11 +12,12 @@ import numpy as np
 
 from hsaref.sim.device.memory import APERTURE_SIZE, LDS_APERTURE, SCRATCH_APERTURE, Region
 from hsaref.sim.device.pages import with_padding
-from hsaref.sim.device.waves.batch import Batch, Lanes
+from hsaref.sim.device.waves.batch import Batch
 from hsaref.sim.device.waves.fault import Fault
 from hsaref.sim.device.waves.lanes import UNSIGNED, WAVE_SIZE, Vector, expand
+from hsaref.sim.device.waves.patterns import Pattern
 from hsaref.sim.device.waves.residents import Residents
-from hsaref.sim.device.waves.spans import AnySpan, Pattern, ScratchSpan, Span
+from hsaref.sim.device.waves.spans import AnySpan, ScratchSpan, Span
 
 
 class Use(enum.Enum):
@@ -46,6 +47,8 @@ def _spelled_out(batch: Batch, pattern: Pattern) -> tuple[Vector, Vector]:
 
 def _blame(batch: Batch, pattern: Pattern, address: int, fault: Fault, use: Use) -> Fault:
     """Name the first lane that has an address."""
+    if pattern.is_guess:
+        return fault
     numbers, addresses = _spelled_out(batch, pattern)
     fault.wave, lane = divmod(int(numbers[np.argmax(addresses == address)]), WAVE_SIZE)
     fault.lane = None if use is Use.SCALAR_READ else lane
@@ -80,7 +83,7 @@ def read_uniform(residents: Residents, address: int, size: int) -> bytes:
     """A scalar read that all waves make at one address."""
     region = find_region(residents, address, size, Use.SCALAR_READ)
     if residents.tap:
-        span = _span(Pattern(np.array(address), None), region, 0, size, Use.SCALAR_READ)
+        span = _span(Pattern.of(np.array(address), None), region, 0, size, Use.SCALAR_READ)
         (seen,) = residents.tap("global", Use.SCALAR_READ, [span], size, 0)
         if seen is not span:
             return b"".join(seen.load(UNSIGNED[4], at).tobytes() for at in range(0, size, 4))
@@ -104,6 +107,11 @@ def _tapped(batch: Batch, space: str, use: Use, spans: Sequence[AnySpan], size: 
     return tap(space, use, spans, size, offset) if tap else spans
 
 
+def _give_up_guess(pattern: Pattern) -> None:
+    if pattern.is_guess:
+        raise Fault("out-of-bounds", "perhaps only in inactive lanes")
+
+
 def _region_at(batch: Batch, pattern: Pattern, address: int, offset: int, size: int, use: Use) -> Region:
     try:
         return find_region(batch.residents, address + offset, size, use)
@@ -117,6 +125,7 @@ def locate_global(batch: Batch, pattern: Pattern, offset: int, size: int, use: U
         return _tapped(batch, "global", use, [_span(pattern, region, offset, size, use)], size, offset)
 
     # The lanes point into several allocations, or some into none.
+    _give_up_guess(pattern)
     numbers, addresses = _spelled_out(batch, pattern)
     order = np.argsort(addresses, kind="stable")
     numbers, addresses = numbers[order], addresses[order]
@@ -124,7 +133,7 @@ def locate_global(batch: Batch, pattern: Pattern, offset: int, size: int, use: U
     while first < len(addresses):
         region = _region_at(batch, pattern, int(addresses[first]), offset, size, use)
         last = int(np.searchsorted(addresses, _end(region, use) - size - offset, side="right"))
-        spans.append(_span(Pattern(addresses[first:last], numbers[first:last]), region, offset, size, use))
+        spans.append(_span(Pattern.of(addresses[first:last], numbers[first:last]), region, offset, size, use))
         first = last
     return _tapped(batch, "global", use, spans, size, offset)
 
@@ -137,6 +146,7 @@ def _check_segment(batch: Batch, pattern: Pattern, offset: int, size: int, use: 
         end = limit + 3 & -4 if use in _WIDENED else limit
         if pattern.high + offset + size <= end:
             return
+        _give_up_guess(pattern)
         addresses = pattern.addresses.reshape(-1).astype(np.int64)
         address = int(addresses[addresses + (offset + size) > end].min())
         past = address + offset - limit
@@ -147,32 +157,29 @@ def _check_segment(batch: Batch, pattern: Pattern, offset: int, size: int, use: 
     raise _blame(batch, pattern, address, Fault("out-of-bounds", cause), use)
 
 
-def lds_pattern(batch: Batch, addresses: Vector, lanes: Lanes) -> Pattern:
-    """A pattern that also knows each lane's workgroup. `addresses` are those of `lanes` alone."""
-    residents = batch.residents
+def _with_workgroups(batch: Batch, pattern: Pattern) -> Pattern:
+    """The same pattern, with where in the cohort's LDS each lane's workgroup has its share."""
+    residents, lanes, known = batch.residents, pattern.lanes, pattern.spread.known
     if residents.groups == 1:
-        return Pattern(addresses, lanes)
-    bases = batch.waves // residents.waves_per_group * residents.lds_stride
-    return Pattern(
-        addresses, lanes, bases[:, np.newaxis] if lanes is None else bases[batch.numbers(lanes) // WAVE_SIZE]
-    )
+        return pattern
+    if "in LDS" not in known or known["in LDS"][0] is not lanes:
+        bases = batch.waves // residents.waves_per_group * residents.lds_stride
+        bases = bases[:, np.newaxis] if lanes is None else bases[batch.numbers(lanes) // WAVE_SIZE]
+        known["in LDS"] = lanes, bases, {}
+    return pattern.with_bases(*known["in LDS"][1:])
 
 
 def locate_lds(batch: Batch, pattern: Pattern, offset: int, size: int, use: Use) -> Sequence[AnySpan]:
     residents = batch.residents
     _check_segment(batch, pattern, offset, size, use, residents.lds_size, "the workgroup's LDS")
-    return _tapped(batch, "lds", use, [Span(pattern, residents.lds, pattern.low + offset)], size, offset)
+    span = Span(_with_workgroups(batch, pattern), residents.lds, pattern.low + offset)
+    return _tapped(batch, "lds", use, [span], size, offset)
 
 
 def locate_scratch(batch: Batch, pattern: Pattern, offset: int, size: int, use: Use) -> Sequence[AnySpan]:
-    residents, lanes = batch.residents, pattern.lanes
+    residents = batch.residents
     _check_segment(batch, pattern, offset, size, use, residents.scratch_size, "the work-item's scratch")
-    columns: Any = slice(None) if lanes is None else lanes
-    if batch.size != residents.waves:
-        columns = (batch.waves[:, np.newaxis] * WAVE_SIZE + np.arange(WAVE_SIZE)).reshape(-1)[columns]
-    shape = batch.shape if lanes is None else batch.numbers(lanes).shape
-    words = residents.scratch(pattern.high + offset + size)
-    span = ScratchSpan(pattern, words, pattern.low + offset, columns, shape)
+    span = ScratchSpan(batch, pattern, residents.scratch(pattern.high + offset + size), pattern.low + offset)
     return _tapped(batch, "scratch", use, [span], size, offset)
 
 
@@ -183,17 +190,20 @@ def locate_flat(batch: Batch, pattern: Pattern, offset: int, size: int, use: Use
     window = pattern.low & -APERTURE_SIZE
     if window == pattern.high & -APERTURE_SIZE:
         if window == LDS_APERTURE:
-            return locate_lds(batch, lds_pattern(batch, pattern.addresses - window, pattern.lanes), offset, size, use)
+            private = Pattern.of(pattern.addresses - window, pattern.lanes)
+            private.is_guess = pattern.is_guess
+            return locate_lds(batch, private, offset, size, use)
         if window == SCRATCH_APERTURE:
             return locate_scratch(batch, pattern, offset - window, size, use)
         return locate_global(batch, pattern, offset, size, use)
 
+    _give_up_guess(pattern)
     numbers, addresses = _spelled_out(batch, pattern)
     windows = np.where(addresses < LDS_APERTURE, 0, addresses & -APERTURE_SIZE)
     spans: list[AnySpan] = []
     for window in np.unique(windows):
         inside = windows == window
-        spans += locate_flat(batch, Pattern(addresses[inside], numbers[inside]), offset, size, use)
+        spans += locate_flat(batch, Pattern.of(addresses[inside], numbers[inside]), offset, size, use)
     return spans
 
 

@@ -1,6 +1,7 @@
 """Waves that are at the same PC, and so run each instruction together."""
 
 import enum
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -8,6 +9,7 @@ from numpy.typing import NDArray
 
 from hsaref.sim.device.waves.lanes import (
     ALL_LANES,
+    LANE,
     WAVE_SIZE,
     Scalar,
     Vector,
@@ -17,7 +19,7 @@ from hsaref.sim.device.waves.lanes import (
     mask_stencil,
     unpack,
 )
-from hsaref.sim.device.waves.registers import EXEC, Pair, Registers, vector_pair, vector_word
+from hsaref.sim.device.waves.registers import EXEC, FIRST_SCALAR_BIT, Needs, Pair, Registers, vector_pair, vector_word
 from hsaref.sim.device.waves.residents import Residents
 
 # Which lanes of a batch, counted across its waves; None is all of them.
@@ -43,11 +45,14 @@ class Batch:
     __slots__ = (
         "_active",
         "_lanes",
+        "_share",
         "_stencils",
         "_unmasked",
         "exec",
+        "idle_needs",
+        "is_masked",
+        "known",
         "mode",
-        "patterns",
         "pc",
         "polled",
         "residents",
@@ -73,6 +78,10 @@ class Batch:
         self.polled = False
         # In a compare-and-swap loop, the share of the lanes that succeeded in its last round.
         self.winning_share = 0.0
+        # The registers whose inactive lanes must outlast the next change of EXEC.
+        self.idle_needs = -1
+        # For what is worked out once for these waves, such as the addresses in a register.
+        self.known: dict[object, Any] = {}
         rows = None if self.size == residents.waves else waves
         self.s = Registers(residents.scalars, rows)
         self.v = Registers(residents.vectors, rows)
@@ -82,10 +91,10 @@ class Batch:
         self.exec: Scalar = mask
         self._active: Vector = None
         self._lanes: Lanes = None
+        self._share: float | None = None
         self._stencils: dict[int, Vector] = {}
-        self._unmasked = None if type(mask) is int and mask == ALL_LANES else dict(self.v)
-        # What is known of the addresses in each register, for the lanes that are now active.
-        self.patterns: dict[object, Any] = {}
+        self.is_masked = type(mask) is not int or mask != ALL_LANES
+        self._unmasked = dict(self.v) if self.is_masked else None
 
     def fork(self) -> "Batch":
         """A copy to try an instruction on. It is never saved."""
@@ -98,10 +107,10 @@ class Batch:
 
     def set_exec(self, mask: Scalar) -> None:
         mask = collapsed(mask)
-        old = self.exec
+        old, wanted, self.idle_needs = self.exec, self.idle_needs, -1
         if type(mask) is type(old) and (mask == old if type(mask) is int else mask.tobytes() == old.tobytes()):
             return
-        self.settle()
+        self._blend(self.v, wanted)
         self.s[EXEC] = mask
         self._enter(mask)
 
@@ -109,6 +118,16 @@ class Batch:
     def is_idle(self) -> bool:
         """Whether no lane of any wave is active."""
         return type(self.exec) is int and self.exec == 0
+
+    @property
+    def active_share(self) -> float:
+        if self._share is None:
+            mask = self.exec
+            if type(mask) is int:
+                self._share = (mask % (1 << WAVE_SIZE)).bit_count() / WAVE_SIZE
+            else:
+                self._share = int(np.bitwise_count(mask.view(np.uint64)).sum()) / (self.size * WAVE_SIZE)
+        return self._share
 
     @property
     def active(self) -> Vector:
@@ -143,28 +162,41 @@ class Batch:
             return lanes
         return np.arange(*(lanes or slice(None)).indices(self.size * WAVE_SIZE))
 
+    def work_items(self, lanes: Lanes) -> NDArray[np.intp]:
+        """The same lanes, counted across the whole cohort."""
+        if lanes is not None and self.size == self.residents.waves:
+            return self.numbers(lanes)
+        if "work-items" not in self.known:
+            self.known["work-items"] = self.waves[:, np.newaxis] * WAVE_SIZE + LANE
+        numbers: NDArray[np.intp] = self.pick(self.known["work-items"], lanes)
+        return numbers
+
     def settle(self, *slots: int) -> None:
         """Give the inactive lanes their old values back, in some registers or in all."""
+        self._blend(slots or self.v, -1)
+
+    def _blend(self, slots: Iterable[int], wanted: int) -> None:
         unmasked, v = self._unmasked, self.v
-        if unmasked is None:
+        if unmasked is None or not wanted:
             return
-        for slot in slots or list(v):
+        for slot in list(slots):
             new = v[slot]
-            if new is unmasked.get(slot) or new is (old := self._before(slot)):
+            if new is unmasked.get(slot) or not wanted >> slot & 1 or new is (old := self._before(slot)):
                 continue
-            if type(new) is Pair and v.get(first := new.first) is v.get(first + 1):
+            if isinstance(new, Pair) and v.is_whole(new, wanted):
+                first = new.first
                 old = vector_pair(self._before(first), self._before(first + 1), first)
-                whole = Pair(first, blend(self._stencil(8), new.value, old))
+                whole = Pair(first, blend(self.stencil(8), new.value, old))
                 v[first] = v[first + 1] = unmasked[first] = unmasked[first + 1] = whole
             else:
-                v[slot] = unmasked[slot] = blend(self._stencil(4), vector_word(new, slot), vector_word(old, slot))
+                v[slot] = unmasked[slot] = blend(self.stencil(4), vector_word(new, slot), vector_word(old, slot))
 
     def _before(self, slot: int) -> Vector | Pair:
         """What a register's inactive lanes hold."""
         assert self._unmasked is not None
         return self._unmasked[slot] if slot in self._unmasked else self.v.saved(slot)
 
-    def _stencil(self, size: int) -> Vector:
+    def stencil(self, size: int) -> Vector:
         if size not in self._stencils:
             self._stencils[size] = mask_stencil(self.exec, size)
         return self._stencils[size]
@@ -175,8 +207,8 @@ class Batch:
             for slot in range(first, first + count):
                 self._unmasked[slot] = self.v[slot]
 
-    def save(self) -> None:
+    def save(self, needs: Needs) -> None:
         """Put the registers back in their files. The batch is then spent."""
-        self.settle()
-        self.s.save()
-        self.v.save()
+        self._blend(self.v, needs.idle)
+        self.s.save(needs.live >> FIRST_SCALAR_BIT)
+        self.v.save(needs.live)

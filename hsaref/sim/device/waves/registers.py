@@ -1,6 +1,6 @@
 """Register files: where waves keep their registers while they wait, and a batch's working copy."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -23,6 +23,20 @@ FIRST_AGPR = 256
 Rows = NDArray[np.intp] | None
 
 
+# In a set of registers, each vector slot has the bit of its number, and the scalar slots follow.
+FIRST_SCALAR_BIT = 512
+
+
+class Needs(NamedTuple):
+    """The sets of registers that waves may still read: at all, and in the lanes that are inactive."""
+
+    live: int
+    idle: int
+
+
+EVERYTHING = Needs(-1, -1)
+
+
 class Pair:
     """A 64-bit value that sits whole in both of its registers, so that 64-bit code never splits and joins it."""
 
@@ -35,21 +49,24 @@ class Pair:
         # The halves of a vector value that have been asked for, by slot.
         self.words: dict[int, Vector] = {}
 
+    def word(self, slot: int) -> Vector:
+        value = bits(self.value)
+        return value.astype(np.uint32) if slot == self.first else high_word(value)
+
 
 _HALF = np.array(32, np.uint64)
 
 
 def vector_word(held: Vector | Pair, slot: int) -> Vector:
-    if type(held) is not Pair:
+    if not isinstance(held, Pair):
         return held
     if slot not in held.words:
-        value = bits(held.value)
-        held.words[slot] = value.astype(np.uint32) if slot == held.first else high_word(value)
+        held.words[slot] = held.word(slot)
     return held.words[slot]
 
 
 def vector_pair(low: Vector | Pair, high: Vector | Pair, slot: int) -> Vector:
-    if low is high and type(low) is Pair:
+    if low is high and isinstance(low, Pair):
         return low.value
     low, high = bits(vector_word(low, slot)), bits(vector_word(high, slot + 1))
     if high.ndim == 0 and not high:
@@ -63,13 +80,13 @@ def vector_pair(low: Vector | Pair, high: Vector | Pair, slot: int) -> Vector:
 
 
 def scalar_word(held: Scalar | Pair, slot: int) -> Scalar:
-    if type(held) is Pair:
+    if isinstance(held, Pair):
         return (held.value if slot == held.first else held.value >> 32) & WORD
     return held
 
 
 def scalar_pair(low: Scalar | Pair, high: Scalar | Pair, slot: int) -> Scalar:
-    if low is high and type(low) is Pair:
+    if low is high and isinstance(low, Pair):
         return low.value
     if type(low) is type(high) is int:
         return ((high ^ 0x8000_0000) - 0x8000_0000) << 32 | low
@@ -93,10 +110,14 @@ class RegisterFile:
     def read(self, slot: int, rows: Rows, fetched: dict[int, Any]) -> None:
         """Put a register in `fetched`, and with it the other half of its pair."""
         held = self.values.get(slot, self._unwritten)
-        if type(held) is not Pair:
+        if not isinstance(held, Pair):
             fetched[slot] = self._rows_of(held, slot, rows)
             return
         first = held.first
+        if rows is None and self.is_vector:  # its value may not have been worked out yet
+            self._private.discard(first)
+            fetched[first] = fetched[first + 1] = held
+            return
         value = self._rows_of(held.value, first, rows)
         if type(value) is int:
             fetched[first], fetched[first + 1] = value & WORD, value >> 32 & WORD
@@ -117,7 +138,7 @@ class RegisterFile:
 
     def _split(self, slot: int) -> None:
         """If a register is half of a pair, give each half a value of its own."""
-        if type(pair := self.values.get(slot)) is Pair:
+        if isinstance(pair := self.values.get(slot), Pair):
             self._private.discard(pair.first)
             for half in (pair.first, pair.first + 1):
                 self.values[half] = self._word(pair, half)
@@ -141,7 +162,7 @@ class RegisterFile:
     def write_pair(self, rows: Rows, pair: Pair) -> None:
         first, second, values = pair.first, pair.first + 1, self.values
         old = values.get(first)
-        if type(old) is not Pair or old.first != first:
+        if not isinstance(old, Pair) or old.first != first:
             if rows is not None and 4 * len(rows) < self._shape[0]:  # too few waves to pay for joining the others
                 self.write(first, rows, pair)
                 self.write(second, rows, pair)
@@ -187,11 +208,16 @@ class Registers(dict[int, Any]):
             self._file.read(slot, self._rows, self._fetched)
         return self._fetched[slot]
 
-    def save(self) -> None:
+    def is_whole(self, pair: Pair, wanted: int) -> bool:
+        """Whether both registers still hold it, and both are wanted."""
+        return wanted >> pair.first & 3 == 3 and self.get(pair.first) is self.get(pair.first + 1)
+
+    def save(self, wanted: int = -1) -> None:
+        """`wanted` has a bit for each slot."""
         for slot, held in self.items():
-            if held is self._fetched.get(slot):
+            if held is self._fetched.get(slot) or not wanted >> slot & 1:
                 continue
-            if type(held) is not Pair or self.get(held.first) is not self.get(held.first + 1):
+            if not (isinstance(held, Pair) and self.is_whole(held, wanted)):
                 self._file.write(slot, self._rows, held)
             elif slot == held.first:
                 self._file.write_pair(self._rows, held)
