@@ -74,8 +74,8 @@ def _is_power_of_two(factor: Vector) -> bool:
 
 def _fma32(a: Vector, b: Vector, c: Vector) -> Vector:
     """Rounding to double and then to float is right unless the first lands on a tie of the second, which is rare."""
-    product = np.multiply(a, b, dtype=np.float64)
-    wide = product + c
+    wide = np.multiply(a, b, dtype=np.float64)
+    wide = np.add(wide, c, out=wide if wide.ndim and c.shape in ((), wide.shape) else None)
     with np.errstate(under="call", call=(underflows := _Mishaps())):
         result = wide.astype(np.float32)
     if underflows:  # denormals have their ties elsewhere
@@ -87,6 +87,7 @@ def _fma32(a: Vector, b: Vector, c: Vector) -> Vector:
     if least(dropped) != _TIE:
         return result
     # With round numbers, most are true ties: the sum was exact.
+    product = np.multiply(a, b, dtype=np.float64)
     return repair(result, (dropped == _TIE) & ((wide - product != c) | (wide - c != product)), _narrow_fma, a, b, c)
 
 

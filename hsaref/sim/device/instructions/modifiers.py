@@ -37,6 +37,9 @@ def chain(changes: list[Change]) -> Change:
 def extract(select: int, sign_extend: bool, dtype: np.dtype[Any]) -> Change:
     """A part of a dword, extended or cut to the type's size."""
     shift, width = SELECTS[select]
+    if dtype.itemsize == 4 and not sign_extend:
+        ones = np.array((1 << width) - 1, np.uint32)
+        return lambda value: ((value >> shift if shift else value) & ones).view(dtype)
     part, whole = np.dtype(f"{'i' if sign_extend else 'u'}{width // 8}"), np.dtype(f"u{dtype.itemsize}")
     return lambda value: (value >> shift if shift else value).astype(part).astype(whole, copy=False).view(dtype)
 

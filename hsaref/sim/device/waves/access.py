@@ -164,7 +164,7 @@ def _with_workgroups(batch: Batch, pattern: Pattern) -> Pattern:
         return pattern
     if "in LDS" not in known or known["in LDS"][0] is not lanes:
         bases = batch.waves // residents.waves_per_group * residents.lds_stride
-        bases = bases[:, np.newaxis] if lanes is None else bases[batch.numbers(lanes) // WAVE_SIZE]
+        bases = bases[:, np.newaxis] if lanes is None else bases.take(batch.numbers(lanes) // WAVE_SIZE)
         known["in LDS"] = lanes, bases, {}
     return pattern.with_bases(*known["in LDS"][1:])
 

@@ -10,7 +10,7 @@ from hsaref.sim.device.memory import HostAtomics
 from hsaref.sim.device.waves.access import assemble
 from hsaref.sim.device.waves.batch import Batch
 from hsaref.sim.device.waves.fault import Fault
-from hsaref.sim.device.waves.lanes import Vector, bits, expand
+from hsaref.sim.device.waves.lanes import Vector, bits, expand, greatest
 from hsaref.sim.device.waves.spans import AnySpan, ScratchSpan
 
 # The new value of a cell, from its old value and a lane's operands. A numpy ufunc is far quicker under contention.
@@ -18,7 +18,7 @@ Combine = Callable[..., Vector]
 
 # A cell that more lanes than this want is given a pass of its own.
 _CROWD = 32
-_ROUNDS = 3
+_SLOW_ROUNDS = 2
 
 
 class Predictable:
@@ -54,7 +54,9 @@ def update(
             old = _take_turns(cells, index, combine, picked)
             found.append(old.reshape(shape))
             _note_contention(batch, len(old), int(np.count_nonzero(bits(combine(old, *picked)) != bits(old))))
-        elif returning:
+        elif returning and (combine is not np.add or greatest(index) > len(index)):
+            found.append(_take_turns(cells, index, combine, picked).reshape(shape))
+        elif returning:  # counters, which many lanes share
             found.append(_accumulate(cells, index, combine, picked[0]).reshape(shape))
         else:
             combine.at(cells, index, picked[0])
@@ -103,7 +105,7 @@ def _race_the_host(
 def _sorted_by_cell(index: NDArray[np.intp]) -> NDArray[np.intp]:
     # numpy sorts 16-bit keys by radix, which is many times faster.
     order = np.argsort(index.astype(np.uint16), kind="stable")
-    for shift in range(16, int(index.max(initial=0)).bit_length(), 16):
+    for shift in range(16, greatest(index).bit_length(), 16):
         order = order[np.argsort((index[order] >> shift).astype(np.uint16), kind="stable")]
     return order
 
@@ -134,7 +136,7 @@ def _history(first: Vector, combine: Combine, operands: Sequence[Vector]) -> Vec
 def _accumulate(cells: NDArray[Any], index: NDArray[np.intp], combine: Combine, *operands: Vector) -> Vector:
     """Lanes update each cell in lane order."""
     order = _sorted_by_cell(index)
-    index, operands = index[order], tuple(operand[order] for operand in operands)
+    index, operands = index.take(order), tuple(operand.take(order) for operand in operands)
     operand = operands[0]
     starts = np.flatnonzero(_starts_of_runs(index))
     ends = np.append(starts[1:], len(index))
@@ -171,24 +173,37 @@ def _accumulate(cells: NDArray[Any], index: NDArray[np.intp], combine: Combine, 
     return in_lane_order
 
 
+def _is_first_in_cell(index: NDArray[np.intp]) -> NDArray[np.bool_]:
+    """Without sorting: each lane writes its number in a small table, the last lane first, and looks whether it stayed.
+
+    Cells may share a place in the table. Then the first lane of one of them is missed, and merely waits a round.
+    """
+    table = np.empty(2 << len(index).bit_length(), np.int32)
+    places, lanes = index & len(table) - 1, np.arange(len(index), dtype=np.int32)
+    table[places[::-1].copy()] = lanes[::-1].copy()
+    stayed: NDArray[np.bool_] = table.take(places, mode="wrap") == lanes
+    return stayed
+
+
 def _take_turns(cells: NDArray[Any], index: NDArray[np.intp], combine: Combine, operands: Sequence[Vector]) -> Vector:
     """In each round, all lanes that would leave their cell as it is go first, then one lane that changes it.
 
     Any order of lanes is legal, and this one settles a compare-and-swap in two rounds.
     """
-    found = np.empty(len(index), cells.dtype)
-    waiting = np.arange(len(index))
-    for _ in range(_ROUNDS):
-        found[waiting] = old = cells[index]
+    found = old = cells[index]
+    waiting, slow_rounds = np.arange(len(index)), 0
+    while True:
         new = combine(old, *operands)
-        changers = np.flatnonzero(bits(new) != bits(old))
-        changers = changers[_sorted_by_cell(index[changers])]
-        is_first = _starts_of_runs(index[changers])
+        (changers,) = (bits(new) != bits(old)).nonzero()
+        is_first = _is_first_in_cell(index.take(changers))
         winners, losers = changers.compress(is_first), changers.compress(~is_first)
-        cells[index[winners]] = new[winners]
+        cells[index.take(winners)] = new.take(winners)
         if not len(losers):
             return found
-        waiting, index, operands = waiting[losers], index[losers], [operand[losers] for operand in operands]
-    # Where every lane changes the cell, more rounds would take time with the square of their number.
-    found[waiting] = _accumulate(cells, index, combine, *operands)
-    return found
+        slow_rounds += 2 * len(losers) > len(index)
+        waiting, index, *operands = (each.take(losers) for each in (waiting, index, *operands))
+        # Where every lane changes a crowded cell, more rounds would take time with the square of their number.
+        if slow_rounds == _SLOW_ROUNDS:
+            found[waiting] = _accumulate(cells, index, combine, *operands)
+            return found
+        found[waiting] = old = cells[index]

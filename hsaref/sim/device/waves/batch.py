@@ -154,7 +154,7 @@ class Batch:
         if lanes is None or value.ndim == 0:
             return value
         flat = expand(value, self.shape).reshape(-1)
-        return flat[lanes] if isinstance(lanes, slice) else flat.take(lanes)
+        return flat[lanes] if isinstance(lanes, slice) else flat.take(lanes, mode="wrap")
 
     def numbers(self, lanes: Lanes) -> NDArray[np.intp]:
         """The same lanes, spelled out."""
