@@ -14,7 +14,7 @@ class DeferredInterrupt:
     _handler: Any = None
 
     def __enter__(self) -> Self:
-        is_main = threading.current_thread() is threading.main_thread()
+        is_main = threading.get_ident() == threading.main_thread().ident
         if is_main and callable(handler := _signal.getsignal(_signal.SIGINT)):
             self._handler = handler
             _signal.signal(_signal.SIGINT, self._catch)

@@ -83,6 +83,7 @@ class ArgumentLayout:
             for argument in kernel.args
             if argument.hidden and _place(argument).stop <= self.size
         }
+        self.takes_queue = "hidden_queue_ptr" in self._hidden
         # Launches tend to repeat their shape, and with it most of the hidden arguments.
         self._last: tuple[object, bytes] = (None, b"")
 

@@ -34,16 +34,15 @@ class Kit:
 class Spares:
     """Kits of finished dispatches. Making a new one takes several calls into the driver."""
 
-    def __init__(self, runtime: Runtime) -> None:
-        self._runtime = runtime
+    def __init__(self) -> None:
         self._by_size: dict[int, list[Kit]] = {}
         self._count = 0
 
-    def take(self, kernarg_size: int) -> Kit:
+    def take(self, kernarg_size: int) -> Kit | None:
         if kits := self._by_size.get(kernarg_size):
             self._count -= 1
             return kits.pop()
-        return Kit(self._runtime, kernarg_size)
+        return None
 
     def give(self, kit: Kit) -> None:
         if self._count >= MAX_SPARES:

@@ -114,16 +114,13 @@ class Launch:
             message = f"a grid has 1 to {2**32 - 1} work-items along each axis, not {_show(self.grid)}"
             raise HsaError(Status.ERROR_INVALID_ARGUMENT, message)
 
-        packed = facts.layout.pack(
-            args,
-            grid=self.grid,
-            workgroup=self.workgroup,
-            dimensions=self.dimensions,
-            dynamic_lds=_byte_count(dynamic_lds, "dynamic_lds") if dynamic_lds else 0,
-            hidden={**queue._hidden, **hidden} if hidden else queue._hidden,
-        )
+        layout = facts.layout
+        dynamic_lds = _byte_count(dynamic_lds, "dynamic_lds") if dynamic_lds else 0
+        all_hidden = {**queue._hidden, **(hidden or {})} if layout.takes_queue else hidden
+        packed = layout.pack(args, self.grid, self.workgroup, self.dimensions, dynamic_lds, all_hidden)
         self.kernargs: bytes = packed.data
-        self.held: list[Resource] = resources_of(queue.runtime, (kernel, *args, *(hidden.values() if hidden else ())))
+        self.held: list[Resource] = resources_of(queue.runtime, (*args, *hidden.values()) if hidden else args)
+        self.held.append(kernel._resource)
 
         self.group_segment_size: int = facts.lds_size + packed.dynamic_lds
         if self.group_segment_size > (limit := kernel.agent.lds_size):

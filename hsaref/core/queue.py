@@ -26,7 +26,7 @@ from hsaref.abi.packets import (
     read_packet,
 )
 from hsaref.abi.status import Status
-from hsaref.core.dispatch import Dispatch
+from hsaref.core.dispatch import Dispatch, Kit
 from hsaref.core.kernel import Kernel, Launch
 from hsaref.core.resource import Resource, hold, release, resources_of
 from hsaref.core.ring import Ring, as_index
@@ -128,8 +128,10 @@ class Queue(Ring):
             with runtime._lock, DeferredInterrupt():
                 if self.closed or self.error:
                     self._check_usable()
-                self._retire_finished()
-                kit = runtime._spares.take(len(launch.kernargs))
+                kit = None if self._printer else runtime._spares.take(len(launch.kernargs))
+                if kit is None:
+                    self._retire_finished()
+                    kit = runtime._spares.take(len(launch.kernargs)) or Kit(runtime, len(launch.kernargs))
                 kit.kernargs[:] = launch.kernargs
                 raw = KERNEL_DISPATCH_FORMAT.pack(
                     _DISPATCH_HEADERS[bool(barrier)],

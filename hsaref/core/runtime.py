@@ -85,7 +85,7 @@ class Runtime(ABC):
         self._busy: set[Queue] = set()
         self._stopped: list[weakref.ref[Queue]] = []
         self._copies: deque[stalls.Copy] = deque()
-        self._spares = Spares(self)
+        self._spares = Spares()
         # An entry for each call that is inside the backend without the lock. A list, as append and pop are atomic.
         self._calls: list[None] = []
         self._observers: dict[int, Observer] = {}
@@ -362,7 +362,7 @@ class Runtime(ABC):
                     resource._destroy_once()
             self._collect_dropped()
             self._copies.clear()
-            self._spares = Spares(self)
+            self._spares = Spares()
             self._shut_down(memory_in_use=bool(viewed))
         observers = list(self._observers.values())
         for observer in observers:

@@ -140,9 +140,11 @@ class AddressSpace:
             self._freed.append(Freed(region.start, region.end, region.label, region.origin, freed_at))
 
     def find(self, address: int) -> Region | None:
-        with self._lock:
-            region = self._regions.get(address) or self._last_from(address)
-        return region if region and address < region.end else None
+        region = self._regions.get(address)
+        if region is None:
+            with self._lock:
+                region = self._last_from(address)
+        return region if region is not None and address < region.end else None
 
     def nearest(self, address: int) -> Region | None:
         with self._lock:

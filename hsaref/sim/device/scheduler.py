@@ -6,6 +6,7 @@ pending and nobody waits, a background thread takes over, so that a host that on
 
 from __future__ import annotations
 
+import math
 import sys
 import threading
 import time
@@ -23,7 +24,9 @@ TURN = 0.002
 NAP = 0.001
 # How long the device must have been left alone before the background thread takes over.
 NEGLECT = 0.005
-# How long that thread stays after the last work.
+# About how long a thread takes to wake.
+HANDOVER = 50e-6
+# How long the background thread stays after the last work.
 LINGER = 0.25
 # numpy gives up the GIL in every large operation, and a busy Python thread then keeps it for a whole switch interval.
 BACKGROUND_SWITCH_INTERVAL = 1e-6
@@ -63,6 +66,7 @@ class Scheduler:
         self._nappers = 0
         self._attended = False
         self._thread: threading.Thread | None = None
+        self._thread_wakes = math.inf
         self._closed = False
         self._closing = threading.Event()
 
@@ -112,7 +116,11 @@ class Scheduler:
         """Run the device until `done()`, or for about that long."""
         if done():
             return True
-        deadline = time.monotonic() + seconds
+        now = time.monotonic()
+        if now > self._thread_wakes and (thread := self._thread) and thread.is_alive():
+            # It wants the GIL. Small work gives that up too briefly for it to take, but wakes it in vain each time.
+            time.sleep(HANDOVER)
+        deadline = now + seconds
         with DeferredInterrupt() as interrupt:
             while True:
                 self._attended = True
@@ -211,9 +219,14 @@ class Scheduler:
                 self._thread = threading.Thread(target=self._background, name=THREAD_NAME, daemon=True)
                 self._thread.start()
 
+    def _sleep(self, seconds: float) -> bool:
+        """For the background thread. True if it is to end."""
+        self._thread_wakes = time.monotonic() + seconds + 2 * HANDOVER
+        return self._closing.wait(seconds)
+
     def _background(self) -> None:
         last_work, pending, pause = time.monotonic(), True, self._neglect
-        while not self._closing.wait(pause):
+        while not self._sleep(pause):
             attended, self._attended = self._attended, False
             self._scan()
             if attended or self._ready:

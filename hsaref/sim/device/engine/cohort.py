@@ -36,6 +36,8 @@ Waiting = dict[Position, list[Waves]]
 # Backward jumps in a turn, and how many of them one jump counts for if its loop polls memory.
 TURN = 2048
 POLLING_JUMP = 512
+# How many rounds of a one-block loop, over all its waves, may pass without a look at the clock.
+UNCHECKED_ROUNDS = 64
 # How many lanes are let into a compare-and-swap loop for each that succeeds in a round.
 CONTENDERS_PER_WINNER = 8
 
@@ -146,12 +148,20 @@ class Cohort:
                     block.until_hot -= 1
                     if not block.until_hot:
                         block.fuse()
-                for step in block.steps:
-                    try:
-                        step(batch)
-                    except Fault as fault:
-                        fault.pc = block.pc_of(step)
-                        raise
+                repeats = spare = self._spare_rounds(block, start, size, others) if block.is_tight_loop else 0
+                try:
+                    while True:
+                        for step in block.steps:
+                            step(batch)
+                        if not spare or type(batch.pc) is not int or batch.pc != start or batch.polled:
+                            break
+                        spare, batch.pc = spare - 1, block.end
+                except Fault as fault:
+                    fault.pc = block.pc_of(step)
+                    raise
+                if repeats := repeats - spare:
+                    runs[block] += repeats * size
+                    self._patience -= repeats
 
             pc = batch.pc
             if batch.stop:
@@ -172,6 +182,13 @@ class Cohort:
                 return Outcome.OUT_OF_TIME if monotonic() > until else None
             if monotonic() > until:
                 return Outcome.OUT_OF_TIME
+
+    def _spare_rounds(self, block: Block, start: int, size: int, others: int | None) -> int:
+        """How often a block may branch back to its own start with nothing for the scheduler to decide in between."""
+        waits = self._batch_waits
+        is_steady = type(waits) is int and block.waits.get(waits) == waits
+        goes_first = not others or self._program.loop_ends.get(start, start) < others
+        return max(0, min(self._patience - 1, UNCHECKED_ROUNDS // size)) if is_steady and goes_first else 0
 
     def _stop(self, batch: Batch) -> Outcome | None:
         if batch.stop is Stop.SLEEP:

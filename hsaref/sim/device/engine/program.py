@@ -53,13 +53,25 @@ class Entry(NamedTuple):
 class Block:
     """Instructions that run one after another."""
 
-    __slots__ = ("approximate", "end", "entries", "needs_lds_waits", "steps", "until_hot", "verdicts", "waits")
+    __slots__ = (
+        "approximate",
+        "end",
+        "entries",
+        "is_tight_loop",
+        "needs_lds_waits",
+        "steps",
+        "until_hot",
+        "verdicts",
+        "waits",
+    )
 
     def __init__(self, entries: list[Entry], end: int) -> None:
         self.entries = entries
         self.steps = tuple(entry.step for entry in entries if entry.step)
         self.end = end
         self.until_hot = HOT
+        # Whether it is hot, and ends with a branch to its own start.
+        self.is_tight_loop = False
         names = {entry.instruction.name for entry in entries if entry.instruction}
         self.approximate = {name for name in names if name in SEMANTICS and SEMANTICS[name].approximate}
         # For each state of the wait counters that waves have come in with, the one that they leave with.
@@ -79,6 +91,9 @@ class Block:
 
     def fuse(self) -> None:
         self.steps, self.until_hot = tuple(fused(self.steps)), 0
+        last = self.entries[-1].instruction if self.entries else None
+        if last and last.encoding is Encoding.SOPP and (distance := last.branch_distance) is not None:
+            self.is_tight_loop = self.end + distance == self.entries[0].pc
 
     def pc_of(self, step: Step) -> int:
         return next(entry.pc for entry in self.entries if entry.step is step)

@@ -144,7 +144,7 @@ class Addressing:
         highest = offsets.pattern(batch, batch.active_lanes).high
         if anywhere(highest + self._offset + size + soffset > resource.num_records):
             return None
-        return routes.in_active_lanes(access.locate_global, batch, offsets, base + soffset + self._offset, size, use)
+        return routes.locate(access.locate_global, batch, offsets, base + soffset + self._offset, size, use)
 
     def _in_scratch(self, batch: Batch, wave_offset: Scalar, size: int, use: Use) -> Sequence[AnySpan]:
         if self._is_indexed:

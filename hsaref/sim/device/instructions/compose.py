@@ -94,6 +94,8 @@ class _Fusion:
         self.objects: dict[str, Any] = {}
         # The registers whose values are also in local variables.
         self._at_hand: set[Register] = set()
+        # For each place, the variable whose value has yet to be put there. Most are overwritten first.
+        self._unsaved: dict[str, str] = {}
 
     def _refer(self, thing: object) -> str:
         self.objects[name := f"o{len(self.objects)}"] = thing
@@ -110,30 +112,39 @@ class _Fusion:
             return f"isinstance({value}, int)"
         return f"{value}.dtype is {self._refer(register.dtype)}"
 
+    def _save(self, *places: str) -> None:
+        self.lines += [f"{place} = {self._unsaved.pop(place)}" for place in places if place in self._unsaved]
+
     def _read(self, read: Reader) -> str:
         source, call = vars(read).get("direct"), f"{self._refer(read)}(batch)"
         if isinstance(source, _Changed):
             if isinstance(known := vars(source.read).get("direct"), _Constant):
                 return self._refer(source.change(known.value))
             return f"{self._refer(source.change)}({self._read(source.read)})"
-        if not isinstance(source, Register):
-            return call if source is None else self._refer(source.value)
+        if source is None:  # it may read any register
+            self._save(*self._unsaved)
+            return call
+        if isinstance(source, _Constant):
+            return self._refer(source.value)
         place, local = self._names(source)
         if source not in self._at_hand:
+            self._save(place)
             self.lines += [f"{local} = {place}", f"if not {self._passes(source, local)}: {local} = {call}"]
             self._at_hand.add(source)
         return local
 
     def _write(self, write: Writer, result: str) -> None:
         target, call = vars(write).get("direct"), f"{self._refer(write)}(batch, {result})"
-        if target is None:  # it may change any register
+        if target is None:  # it may read or change any register
+            self._save(*self._unsaved)
             self.lines.append(call)
             self._at_hand.clear()
             return
         place, local = self._names(target)
         value = f"{result} & 0xFFFF_FFFF" if target.dtype is None else result
-        self.lines.append(f"if {self._passes(target, result)}: {place} = {local} = {value}")
+        self.lines.append(f"if {self._passes(target, result)}: {local} = {value}")
         self.lines.append(f"else: {call}; {local} = {place}")
+        self._unsaved[place] = local
         self._at_hand = {register for register in self._at_hand if self._names(register)[0] != place} | {target}
 
     def add(self, function: Callable[..., Any], readers: list[Reader], writers: list[Writer]) -> None:
@@ -143,6 +154,7 @@ class _Fusion:
             self._write(write, result)
 
     def step(self) -> Step:
+        self._save(*self._unsaved)
         exec("\n    ".join(self.lines), self.objects)
         step: Step = self.objects.pop("fused")
         return step

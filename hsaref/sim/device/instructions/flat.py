@@ -4,7 +4,7 @@ from functools import partial
 
 from hsaref.isa import Encoding
 from hsaref.sim.device.instructions import atomic_operations, lds, transfer
-from hsaref.sim.device.instructions.operands import linear_reader, no_addresses, scalar_reader
+from hsaref.sim.device.instructions.operands import linear_reader, no_addresses, scalar_reader, then
 from hsaref.sim.device.instructions.table import Site, Step, define
 from hsaref.sim.device.instructions.transfer import Data, Locator, Piece
 from hsaref.sim.device.waves import access, routes
@@ -26,13 +26,13 @@ def locator(site: Site) -> Locator:
     addr, saddr = site.operands.get("addr"), site.operands.get("saddr")
     dtype = "i4" if is_private else "u4" if saddr else "i8"
     vector_part = linear_reader(addr, dtype) if addr else no_addresses
-    scalar_part = scalar_reader(saddr) if saddr else lambda batch: 0
+    scalar_part = scalar_reader(saddr) if saddr else None
+    if scalar_part and is_private:
+        scalar_part = then(scalar_part, partial(signed, width=32))
 
     def locate(batch: Batch, size: int, use: Use) -> routes.Spans:
-        if batch.is_idle:
-            return ()
-        base = signed(scalar_part(batch), 32) if is_private else scalar_part(batch)
-        return routes.locate(segment, batch, vector_part(batch), base + offset, size, use)
+        start = scalar_part(batch) + offset if scalar_part else offset
+        return routes.locate(segment, batch, vector_part(batch), start, size, use)
 
     return locate
 

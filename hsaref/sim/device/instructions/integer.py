@@ -135,8 +135,7 @@ def v_lshl_add_u32(a: U32, count: Shift, c: U32) -> U32:
 
 @vector()
 def v_lshl_add_u64(a: Address, count: Shift, c: Address) -> U64:
-    count = count & 7
-    return (a << count if count.ndim or count else a) + c
+    return (a << (count & 7) if count.ndim or count else a) + c
 
 
 @vector()

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Sequence
 from functools import partial
-from typing import Any
 
 import numpy as np
 
@@ -12,7 +11,7 @@ from hsaref.sim.device.instructions.operands import linear_reader, sgpr_reader, 
 from hsaref.sim.device.instructions.table import Site, Step, binder, define
 from hsaref.sim.device.instructions.transfer import Data, Locator, Piece
 from hsaref.sim.device.waves import access, routes
-from hsaref.sim.device.waves.access import Use
+from hsaref.sim.device.waves.access import READ, Use
 from hsaref.sim.device.waves.batch import Batch
 from hsaref.sim.device.waves.fault import unsupported
 from hsaref.sim.device.waves.lanes import LANE, UNSIGNED, Vector, collapsed, expand
@@ -34,14 +33,14 @@ def locate_lanes(batch: Batch, addresses: Vector, flags: Vector, size: int, use:
     return access.locate_lds(batch, Pattern.of(batch.pick(addresses, lanes), lanes), 0, size, use)
 
 
-def locator(site: Site, offset: int | None = None, route: Callable[..., Any] = routes.locate) -> Locator:
+def locator(site: Site, offset: int | None = None, exactly: bool = False) -> Locator:
     refuse_gds(site)
     # Signed, because compilers fold constants into the offset even where that leaves the register below 0.
     addresses = linear_reader(site.operands["addr"], "i4")
     offset = site.fields["offset"] if offset is None else offset
 
     def locate(batch: Batch, size: int, use: Use) -> Sequence[AnySpan]:
-        return () if batch.is_idle else route(access.locate_lds, batch, addresses(batch), offset, size, use)
+        return routes.locate(access.locate_lds, batch, addresses(batch), offset, size, use, exactly)
 
     return locate
 
@@ -100,7 +99,7 @@ def _read2(size: int, unit: int, site: Site) -> Step:
 
     def step(batch: Batch) -> None:
         # Both are located first, since the destination may be the address register.
-        low, high = first(batch, size, Use.READ), second(batch, size, Use.READ)
+        low, high = first(batch, size, READ), second(batch, size, READ)
         transfer.load_dwords(batch, low, size, slot)
         transfer.load_dwords(batch, high, size, slot + size // 4)
 
@@ -152,7 +151,7 @@ def _transposed(raw: Vector, width: int) -> Vector:
 
 @binder("ds_read_b64_tr_b4", "ds_read_b96_tr_b6", "ds_read_b64_tr_b8", "ds_read_b64_tr_b16")
 def _read_transposed(site: Site) -> Step:
-    locate, vdst = locator(site, route=routes.in_active_lanes), site.operands["vdst"]
+    locate, vdst = locator(site, exactly=True), site.operands["vdst"]
     slot, size, width = vector_slot(vdst), 4 * vdst.dwords, int(site.instruction.name.rpartition("_b")[2])
 
     def step(batch: Batch) -> None:

@@ -119,10 +119,9 @@ def _spreader(dtype: np.dtype[Any]) -> Callable[[Scalar], Vector]:
     unsigned, ones = UNSIGNED[dtype.itemsize], (1 << 8 * dtype.itemsize) - 1
 
     def spread(value: Scalar) -> Vector:
-        vector = np.array(value & ones, unsigned) if type(value) is int else value.astype(unsigned)
-        return vector if unsigned is dtype else vector.view(dtype)
+        return np.asarray(value & ones, unsigned) if type(value) is int else value.astype(unsigned)
 
-    return spread
+    return spread if unsigned is dtype else lambda value: spread(value).view(dtype)
 
 
 def vgpr_reader(slot: int, dtype: np.dtype[Any] = UNSIGNED[4]) -> Reader:

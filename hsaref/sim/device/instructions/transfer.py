@@ -13,11 +13,11 @@ from hsaref.sim.device.instructions.modifiers import UNUSED_PAD, UNUSED_PRESERVE
 from hsaref.sim.device.instructions.operands import vector_slot, vgpr_reader
 from hsaref.sim.device.instructions.table import Site, Step
 from hsaref.sim.device.waves import access, atomics
-from hsaref.sim.device.waves.access import Use
+from hsaref.sim.device.waves.access import READ, WRITE, Use
 from hsaref.sim.device.waves.batch import Batch
 from hsaref.sim.device.waves.fault import Fault
 from hsaref.sim.device.waves.lanes import UNSIGNED, Vector, bits
-from hsaref.sim.device.waves.registers import Pair
+from hsaref.sim.device.waves.registers import Pair, vector_pair, vector_word
 from hsaref.sim.device.waves.spans import AnySpan
 
 # Finds the memory for an instruction's active lanes, given the bytes that each touches.
@@ -67,6 +67,9 @@ def write_whole(batch: Batch, slot: int, value: Vector) -> None:
 
 
 def load_dwords(batch: Batch, spans: Sequence[AnySpan], size: int, slot: int) -> None:
+    if size == 4:
+        batch.v[slot] = access.load(batch, spans, 4)
+        return
     piece = access.piece_size(spans, size)
     for at in range(0, size, piece):
         write_whole(batch, slot + at // 4, access.load(batch, spans, piece, at))
@@ -74,8 +77,11 @@ def load_dwords(batch: Batch, spans: Sequence[AnySpan], size: int, slot: int) ->
 
 def store_dwords(batch: Batch, spans: Sequence[AnySpan], size: int, slot: int) -> None:
     piece = access.piece_size(spans, size) if isinstance(batch.v[slot], Pair) else 4
+    v = batch.v
     for at in range(0, size, piece):
-        access.store(batch, spans, vgpr_reader(slot + at // 4, UNSIGNED[piece])(batch), at)
+        first = slot + at // 4
+        value = vector_word(v[first], first) if piece == 4 else vector_pair(v[first], v[first + 1], first)
+        access.store(batch, spans, value, at)
 
 
 def is_coherent(site: Site) -> bool:
@@ -99,7 +105,7 @@ def load(site: Site, locate: Locator, data: Data, destination: Operand) -> Step:
 
     def step(batch: Batch) -> None:
         try:
-            spans = locate(batch, data.size, Use.READ)
+            spans = locate(batch, data.size, READ)
         except Fault as fault:
             spans = narrow_atomics.locate_load(site, locate, batch, data.size, fault)
         batch.polled |= may_poll
@@ -117,7 +123,7 @@ def store(site: Site, locate: Locator, data: Data, source: Operand) -> Step:
     read = vgpr_reader(slot)
 
     def step(batch: Batch) -> None:
-        spans = locate(batch, data.size, Use.WRITE)
+        spans = locate(batch, data.size, WRITE)
         if data.size >= 4:
             store_dwords(batch, spans, data.size, slot)
         else:

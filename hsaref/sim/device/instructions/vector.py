@@ -38,9 +38,9 @@ from hsaref.sim.device.instructions.table import Site, Step, define
 from hsaref.sim.device.instructions.vector_types import Type
 from hsaref.sim.device.waves.batch import Batch
 from hsaref.sim.device.waves.lanes import UNSIGNED, WAVE_SIZE, Vector, unpack
-from hsaref.sim.device.waves.linear import Linear
+from hsaref.sim.device.waves.linear import LinearPair
 from hsaref.sim.device.waves.masks import LaneMask
-from hsaref.sim.device.waves.registers import EXEC, VCC
+from hsaref.sim.device.waves.registers import EXEC, VCC, Pair
 
 SOURCES = ("src0", "src1", "src2")
 _DESTINATION = 3  # its bit in op_sel
@@ -105,10 +105,22 @@ def changed_reader(operand: Operand, dtype: np.dtype[Any], changes: list[Change]
     return then(read, modifiers.chain(changes)) if changes else read
 
 
+def _address_reader(operand: Operand) -> Reader:
+    slot, as_linear, as_array = vector_slot(operand), linear_reader(operand), vector_reader(operand, UNSIGNED[8])
+
+    def read(batch: Batch) -> Any:
+        """What is the same in all lanes of a wave is quickly worked out."""
+        low = batch.v[slot]
+        shape = (WAVE_SIZE,) if type(low) is LinearPair else low.value.shape if isinstance(low, Pair) else low.shape
+        return as_linear(batch) if shape[-1:] == (WAVE_SIZE,) else as_array(batch)
+
+    return read
+
+
 def _source(site: Site, operation: Operation, role: str, kind: Type, dpp: Dpp | None) -> Reader:
     operand, fields = site.operands[role], site.fields
     if kind.is_linear and is_vector_register(operand):
-        return then(linear_reader(operand), Linear.if_it_pays)
+        return _address_reader(operand)
     select = fields.get(f"{role}_sel", DWORD)
     if select == DWORD and kind.dtype.itemsize == 2:
         position = SOURCES.index(role) if role in SOURCES else _DESTINATION

@@ -34,6 +34,8 @@ class Use(enum.Enum):
         return self.value.removeprefix("widened ")
 
 
+# Python 3.11 takes long to look a member up in its enum.
+READ, SCALAR_READ, WRITE = Use.READ, Use.SCALAR_READ, Use.WRITE
 _WRITES = (Use.WRITE, Use.ATOMIC, Use.WIDENED_ATOMIC)
 _WIDENED = (Use.WIDENED_READ, Use.WIDENED_ATOMIC)
 
@@ -51,16 +53,17 @@ def _blame(batch: Batch, pattern: Pattern, address: int, fault: Fault, use: Use)
         return fault
     numbers, addresses = _spelled_out(batch, pattern)
     fault.wave, lane = divmod(int(numbers[np.argmax(addresses == address)]), WAVE_SIZE)
-    fault.lane = None if use is Use.SCALAR_READ else lane
+    fault.lane = None if use is SCALAR_READ else lane
     return fault
 
 
 def find_region(residents: Residents, address: int, size: int, use: Use) -> Region:
     """The allocation that holds one access, if this GPU may use it so."""
     region = residents.memory.find(address)
-    if region is None and use is Use.SCALAR_READ:
+    if region is None and use is SCALAR_READ:
         region = residents.memory.nearest(address)
-    if region is None or not region.start <= address <= _end(region, use) - size:
+    end = address + size
+    if region is None or address < region.start or (end > region.end and end > _end(region, use)):
         is_freed = residents.memory.find(address) is None and residents.memory.find_freed(address)
         kind = "use-after-free" if is_freed else "out-of-bounds"
     elif region.gpus is not None and residents.gpu.index not in region.gpus:
@@ -74,17 +77,17 @@ def find_region(residents: Residents, address: int, size: int, use: Use) -> Regi
 
 def _end(region: Region, use: Use) -> int:
     # Scalar memory has only whole dwords, so compilers fetch a last byte or short with the rest of its dword.
-    if use is Use.SCALAR_READ:
+    if use is SCALAR_READ:
         return max(region.end + region.scalar_slack, region.end + 3 & -4)
     return region.end + 3 & -4 if use in _WIDENED else region.end
 
 
 def read_uniform(residents: Residents, address: int, size: int) -> bytes:
     """A scalar read that all waves make at one address."""
-    region = find_region(residents, address, size, Use.SCALAR_READ)
+    region = find_region(residents, address, size, SCALAR_READ)
     if residents.tap:
-        span = _span(Pattern.of(np.array(address), None), region, 0, size, Use.SCALAR_READ)
-        (seen,) = residents.tap("global", Use.SCALAR_READ, [span], size, 0)
+        span = _span(Pattern.of(np.array(address), None), region, 0, size, SCALAR_READ)
+        (seen,) = residents.tap("global", SCALAR_READ, [span], size, 0)
         if seen is not span:
             return b"".join(seen.load(UNSIGNED[4], at).tobytes() for at in range(0, size, 4))
     start = address - region.start
@@ -121,6 +124,9 @@ def _region_at(batch: Batch, pattern: Pattern, address: int, offset: int, size: 
 
 def locate_global(batch: Batch, pattern: Pattern, offset: int, size: int, use: Use) -> Sequence[AnySpan]:
     region = _region_at(batch, pattern, pattern.low, offset, size, use)
+    if pattern.high + offset + size <= region.end:
+        spans = [Span(pattern, region.data, pattern.low + offset - region.start, region)]
+        return _tapped(batch, "global", use, spans, size, offset)
     if pattern.high + offset + size <= _end(region, use):
         return _tapped(batch, "global", use, [_span(pattern, region, offset, size, use)], size, offset)
 
@@ -227,6 +233,8 @@ def assemble(batch: Batch, spans: Sequence[AnySpan], parts: Sequence[Vector], dt
 def load(batch: Batch, spans: Sequence[AnySpan], size: int, at: int = 0) -> Vector:
     """1, 2, 4 or 8 bytes for each lane, as an unsigned integer."""
     dtype = UNSIGNED[size]
+    if len(spans) == 1 and spans[0].lanes is None:
+        return spans[0].load(dtype, at)
     return assemble(batch, spans, [span.load(dtype, at) for span in spans], dtype)
 
 

@@ -39,15 +39,10 @@ class Linear:
             self._value = value + self.base % (1 << 64) if self.base else value
         return self._value
 
-    def if_it_pays(self) -> Linear | Vector:
-        """What is the same in all lanes of a wave is quickly worked out."""
-        values = self.index.values
-        return self if values.ndim and values.shape[1] > 1 else self.value
-
     def __lshift__(self, count: Vector) -> Linear | Vector:
-        if count.size > 1 or self.scale << count.item() > _LARGEST_SCALE:
+        if count.size > 1 or self.scale << (places := count.item()) > _LARGEST_SCALE:
             return self.value << count
-        return Linear(self.index, self.scale << count.item(), signed(self.base << count.item(), 64))
+        return Linear(self.index, self.scale << places, self.base and signed(self.base << places, 64))
 
     def __add__(self, other: Vector) -> Linear | Vector:
         if type(other) is Linear:
@@ -62,7 +57,8 @@ class Linear:
     __radd__ = __add__
 
     def pattern(self, batch: Batch, lanes: Lanes) -> Pattern:
-        pattern = Pattern(self.index.in_lanes(batch, lanes), lanes, self.scale, self.base)
+        index = self.index if lanes is None else self.index.in_lanes(batch, lanes)
+        pattern = Pattern(index, lanes, self.scale, self.base)
         if pattern.low < -(1 << 63) or pattern.high >= 1 << 63:  # it has wrapped around
             return Pattern.of(batch.pick(self.value.view(np.int64), lanes), lanes)
         return pattern

@@ -52,7 +52,7 @@ class Spread:
             self.low, self.high = least(flat), greatest(flat)
 
     def in_lanes(self, batch: Batch, lanes: Lanes) -> Spread:
-        if lanes is None or not self.values.ndim:
+        if not self.values.ndim:
             return self
         if self._picked is None or self._picked[0] is not lanes:
             self._picked = lanes, Spread(batch.pick(self.values, lanes))

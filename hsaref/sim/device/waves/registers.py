@@ -69,6 +69,8 @@ def vector_pair(low: Vector | Pair, high: Vector | Pair, slot: int) -> Vector:
     if low is high and isinstance(low, Pair):
         return low.value
     low, high = bits(vector_word(low, slot)), bits(vector_word(high, slot + 1))
+    if high.ndim == 0 and low.ndim == 0:
+        return np.array(high.item() << 32 | low.item(), np.uint64)
     if high.ndim == 0 and not high:
         return low.astype(np.uint64)
     value = high.astype(np.uint64)
@@ -199,7 +201,12 @@ class Registers(dict[int, Any]):
         self._fetched: dict[int, Any] = {}
 
     def __missing__(self, slot: int) -> Any:
-        value = self[slot] = self.saved(slot)
+        value = self._file.values.get(slot)
+        if type(value) is int:
+            self._fetched[slot] = value
+        else:
+            value = self.saved(slot)
+        self[slot] = value
         return value
 
     def saved(self, slot: int) -> Any:

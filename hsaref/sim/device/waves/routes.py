@@ -8,7 +8,7 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from typing import Any
 
-from hsaref.sim.device.waves.access import Use, locate_lds, locate_scratch
+from hsaref.sim.device.waves.access import READ, WRITE, Use, locate_lds, locate_scratch
 from hsaref.sim.device.waves.batch import Batch
 from hsaref.sim.device.waves.fault import Fault
 from hsaref.sim.device.waves.lanes import Scalar, collapsed
@@ -24,36 +24,29 @@ Segment = Callable[[Batch, Pattern, int, int, Use], Spans]
 _LEAST_SHARE, _FEW_WAVES = 1 / 6, 64
 
 
-def _with_one_offset(addresses: Linear, offset: Scalar) -> tuple[Linear, int]:
-    """Where waves have offsets of their own, those go into the addresses."""
-    offset = collapsed(offset)
-    return (addresses, offset) if type(offset) is int else (addresses + offset, 0)
-
-
-def in_active_lanes(segment: Segment, batch: Batch, addresses: Linear, offset: Scalar, size: int, use: Use) -> Spans:
-    addresses, offset = _with_one_offset(addresses, offset)
-    return segment(batch, addresses.pattern(batch, batch.active_lanes), offset, size, use)
-
-
-def locate(segment: Segment, batch: Batch, addresses: Linear, offset: Scalar, size: int, use: Use) -> Spans:
-    """The spans of an access. What a read gives in the inactive lanes is garbage."""
-    is_read = use is Use.READ
-    if batch.residents.tap or not (is_read or use is Use.WRITE):
-        return in_active_lanes(segment, batch, addresses, offset, size, use)
-
-    addresses, offset = _with_one_offset(addresses, offset)
-    if segment is locate_lds and (span := repeating(batch, addresses.index, offset, size)):
-        if is_read or span.is_exact:
+def locate(
+    segment: Segment, batch: Batch, addresses: Linear, offset: Scalar, size: int, use: Use, exactly: bool = False
+) -> Spans:
+    """The spans of an access. Unless `exactly`, what a read gives in the inactive lanes is garbage."""
+    if batch.is_masked and batch.is_idle:
+        return ()
+    if type(offset) is not int and type(offset := collapsed(offset)) is not int:
+        addresses, offset = addresses + offset, 0
+    is_plain = exactly or batch.residents.tap or not (use is READ or use is WRITE)
+    if not is_plain and segment is locate_lds and (span := repeating(batch, addresses.index, offset, size)):
+        if use is READ or span.is_exact:
             return [span]
         if span.pattern.stride >= size:
             return [MaskedSpan(batch, span)]
+    if not batch.is_masked:
+        return segment(batch, addresses.pattern(batch, None), offset, size, use)
 
     is_by_wave = addresses.index.values.size <= batch.size
-    is_harmless = is_read or (segment is locate_scratch and is_by_wave)
-    if is_harmless and batch.is_masked and (is_by_wave or batch.size < _FEW_WAVES or batch.active_share > _LEAST_SHARE):
+    is_harmless = not is_plain and (use is READ or (segment is locate_scratch and is_by_wave))
+    if is_harmless and (is_by_wave or batch.size < _FEW_WAVES or batch.active_share > _LEAST_SHARE):
         pattern = addresses.pattern(batch, None)
         pattern.is_guess = True
         with suppress(Fault):
             spans = segment(batch, pattern, offset, size, use)
-            return spans if is_read else [MaskedSpan(batch, *spans)]
-    return in_active_lanes(segment, batch, addresses, offset, size, use)
+            return spans if use is READ else [MaskedSpan(batch, *spans)]
+    return segment(batch, addresses.pattern(batch, batch.active_lanes), offset, size, use)
