@@ -38,8 +38,8 @@ class Touch(NamedTuple):
     def of(cls, access: Access, stamp: int) -> Touch:
         pattern, base = access.span.pattern, access.region.start if access.region else 0
         start, shift = access.start - base, access.offset - base
-        alignment = pattern.alignment | start | access.size
-        is_even = pattern.stride and pattern.addresses.shape == access.shape
+        alignment = start | access.size | (0 if pattern.scale >= access.size else pattern.alignment)
+        is_even = pattern.stride and pattern.spread.values.shape == access.shape
         return cls(
             stamp,
             start,

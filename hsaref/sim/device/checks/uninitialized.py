@@ -317,7 +317,7 @@ def _is_result(access: Access, bits: Bytes, zeroed: Bytes, is_in_place: bool) ->
     # Padding follows a member, and goes on to the end of a byte.
     is_odd = (bits | bits - 1 != 0xFF).any(axis=1) | (is_blank[:, 0] & starts_record)
     if bits.shape[1] % 4 == 0:
-        before = access.start % 4 if access.span.pattern.alignment >= 4 else 0
+        before = access.start % 4 if access.span.pattern.is_aligned(4) else 0
         whole = np.pad(is_blank, ((0, 0), (before, -before % 4)), constant_values=((0, 0), (False, True)))
         dwords = whole.reshape(len(bits), -1, 4)
         is_odd |= (dwords[..., 0] & ~dwords.all(axis=2)).any(axis=1)

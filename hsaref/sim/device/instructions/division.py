@@ -77,7 +77,8 @@ def _directed_fmas(rounding: Rounding, a: Vector, b: Vector, c: Vector, is_scale
     return repair(directed.fma(rounding, a, b, c), is_scaled, partial(_scaled_fma, rounding), a, b, c)
 
 
-@vector(over=(F32, F64), reads_denormals=True, directed=_directed_fmas)
+@vector(over=(F32,), reads_denormals=True, directed=_directed_fmas)
+@vector(over=(F64,), reads_denormals=True, directed=_directed_fmas, is_costly=True)
 def v_div_fmas(a: T, b: T, c: T, is_scaled: Vcc) -> T:
     """The scaling comes before the rounding, so a denormal quotient is rounded once."""
     return repair(fma(a, b, c), is_scaled, partial(_scaled_fma, Rounding.NEAREST_EVEN), a, b, c)

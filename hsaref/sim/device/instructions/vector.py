@@ -57,7 +57,7 @@ class Operation(NamedTuple):
     reads_denormals: bool = False
     # Whether a 16-bit result leaves the other half of its register alone. None: only if it takes op_sel.
     keeps_half: bool | None = None
-    # It takes so much longer than an add that it pays to leave out the inactive lanes.
+    # It takes so much longer than an add that it pays to leave out the inactive lanes. All its sources are vectors.
     is_costly: bool = False
     # It saturates parts of its result, which the plumbing's clamp cannot.
     clamps_itself: bool = False
@@ -246,7 +246,7 @@ def bind(operation: Operation, site: Site) -> Step:
     ]
     function = clamped_function(site, operation, parameters, results[0])
     readers = _readers(site, operation, parameters, dpp)
-    if operation.is_costly and all(isinstance(kind, Type) for kind in (*parameters, *results)):
+    if operation.is_costly:
         return compose(partial(_in_active_lanes, function), [lambda batch: batch, *readers], writers)
     return compose(function, readers, writers)
 

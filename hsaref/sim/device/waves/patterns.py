@@ -64,9 +64,11 @@ class Spread:
         if not self._alignment:
             differing = self.stride or self.high - self.low
             if differing and not self.stride:
-                differing = int(np.bitwise_or.reduce(self.values, axis=None))
-                if self.low & 15:  # some of those bits may be set in all
-                    differing ^= int(np.bitwise_and.reduce(self.values, axis=None))
+                values = self.values
+                differing = int(np.bitwise_or.reduce(values, axis=None))
+                # The lowest of those bits may be set in all. Usually a look at a few shows that it is not.
+                if differing & -differing & 15 & self.low & values.item(0) & values.item(1):
+                    differing ^= int(np.bitwise_and.reduce(values, axis=None))
             self._alignment = (differing | 16) & -(differing | 16)
         return self._alignment
 
@@ -107,7 +109,19 @@ class Spread:
 class Pattern:
     """Where some lanes point: at `base` plus `scale`, a power of two, times each value of a spread."""
 
-    __slots__ = ("_base", "_indices", "bases", "high", "is_guess", "lanes", "low", "scale", "spread", "stride")
+    __slots__ = (
+        "_addresses",
+        "_base",
+        "_indices",
+        "bases",
+        "high",
+        "is_guess",
+        "lanes",
+        "low",
+        "scale",
+        "spread",
+        "stride",
+    )
 
     _indices: dict[int, Vector]
 
@@ -118,6 +132,7 @@ class Pattern:
         self.lanes = lanes
         self.scale = scale
         self._base = base
+        self._addresses: Vector = None
         self.low: int = spread.low * scale + base
         self.high: int = spread.high * scale + base
         # For LDS: where each lane's workgroup has its share, a multiple of 16.
@@ -139,8 +154,13 @@ class Pattern:
 
     @property
     def addresses(self) -> Vector:
-        values = self.spread.values
-        return values if self.scale == 1 and not self._base else values.astype(np.int64) * self.scale + self._base
+        if self.scale == 1 and not self._base:
+            return self.spread.values
+        if self._addresses is None:
+            self._addresses = self.spread.values.astype(np.int64)
+            self._addresses *= self.scale
+            self._addresses += self._base
+        return self._addresses
 
     def is_aligned(self, size: int) -> bool:
         """Whether all distances between lanes are multiples of a power of two."""
