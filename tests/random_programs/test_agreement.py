@@ -17,6 +17,7 @@ import pytest
 
 import hsaref
 from hsaref.codeobject.targets import SIMULATED
+from hsaref.sim.device.engine import program
 from tests import tools
 from tests.random_programs.generator import INPUTS, OUTPUTS, Generator
 
@@ -57,7 +58,7 @@ def on_host(source, values, folder):
 
 
 @pytest.mark.parametrize("seed", SEEDS)
-def test_the_simulator_agrees_with_the_host(seed, tmp_path):
+def test_the_simulator_agrees_with_the_host(seed, tmp_path, monkeypatch):
     source, values, (level, target) = Generator(seed).program(), inputs(seed), BUILDS[seed % len(BUILDS)]
     expected = on_host(source, values, tmp_path)
     code = hsaref.compile(
@@ -68,8 +69,11 @@ def test_the_simulator_agrees_with_the_host(seed, tmp_path):
         defines={"FUNCTION": "static __device__"},
         flags=["-w", "-ffp-contract=off"],
     )
-    with hsaref.open("sim", target=target, checks="all", timeout=300) as runtime:
-        gpu = runtime.gpus[0]
-        out = gpu.zeros(expected.shape, "u8")
-        gpu.create_queue().dispatch(gpu.load(code).kernel("run"), ITEMS, 128, [gpu.to_device(values), out]).wait()
-        np.testing.assert_array_equal(out.numpy(), expected, f"{target} at -O{level}")
+    # Without observers, the engine takes shorter ways to memory, and looks after only the live registers.
+    monkeypatch.setattr(program, "MUCH_MASKING", 0)
+    for checks in ("all", "default"):
+        with hsaref.open("sim", target=target, checks=checks, timeout=300) as runtime:
+            gpu = runtime.gpus[0]
+            out = gpu.zeros(expected.shape, "u8")
+            gpu.create_queue().dispatch(gpu.load(code).kernel("run"), ITEMS, 128, [gpu.to_device(values), out]).wait()
+            np.testing.assert_array_equal(out.numpy(), expected, f"{target} at -O{level} with {checks} checks")

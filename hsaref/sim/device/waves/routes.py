@@ -11,7 +11,7 @@ from typing import Any
 from hsaref.sim.device.waves.access import READ, WRITE, Use, locate_lds, locate_scratch
 from hsaref.sim.device.waves.batch import Batch
 from hsaref.sim.device.waves.fault import Fault
-from hsaref.sim.device.waves.lanes import Scalar, collapsed
+from hsaref.sim.device.waves.lanes import WAVE_SIZE, Scalar, collapsed
 from hsaref.sim.device.waves.linear import Linear
 from hsaref.sim.device.waves.patterns import Pattern
 from hsaref.sim.device.waves.repeats import repeating
@@ -41,7 +41,7 @@ def locate(
     if not batch.is_masked:
         return segment(batch, addresses.pattern(batch, None), offset, size, use)
 
-    is_by_wave = addresses.index.values.size <= batch.size
+    is_by_wave = addresses.index.values.shape[1:] != (WAVE_SIZE,)
     is_harmless = not is_plain and (use is READ or (segment is locate_scratch and is_by_wave))
     if is_harmless and (is_by_wave or batch.size < _FEW_WAVES or batch.active_share > _LEAST_SHARE):
         pattern = addresses.pattern(batch, None)
