@@ -9,9 +9,9 @@ import numpy as np
 import hsaref
 from hsaref.sim.device.engine import program
 
-PROGRAMS, WAVES, ALL = 150, 6, (1 << 64) - 1
-VECTORS = [f"v{number}" for number in range(2, 8)]
-MASKS = ["vcc", *(f"s[{number}:{number + 1}]" for number in range(10, 20, 2))]
+PROGRAMS, WAVES, ALL = 1000, 3, (1 << 64) - 1
+VECTORS = [f"v{number}" for number in range(2, 5)]
+MASKS = ["vcc", *(f"s[{number}:{number + 1}]" for number in range(10, 16, 2))]
 LOGIC = {"and": operator.and_, "or": operator.or_, "xor": operator.xor}
 LOGIC |= {"andn2": lambda a, b: a & ~b, "orn2": lambda a, b: a | ~b & ALL}
 
@@ -39,28 +39,31 @@ k{number}:
 
 
 class Writer:
-    """Mostly ifs and loops as compilers write them, which the analysis sees through, with any logic in between."""
+    """Ifs and loops as compilers write them, or any logic at all. Programs are short, so that much in them is dead."""
 
     def __init__(self, number):
         self.random = random.Random(number)
+        self.kinds = ["add", "move", "move", "compare"] * 2 + (
+            ["if", "if", "loop", "select"] * 2 + ["lane", "exec"] if number % 3 == 0 else ["logic", "exec", "exec"] * 3
+        )
         self.labels = (f"L{number}_{count}" for count in itertools.count())
 
     def compare(self, mask):
         # With the work-item's number, so that whole waves go different ways too.
-        a, b = self.random.choice([self.random.sample(VECTORS, 2), (f"{self.random.randrange(64)}", "v0")])
+        a, b = self.random.choice([self.random.sample(["v5", "v6", "v7", *VECTORS], 2)] * 3 + [("63", "v0")])
         return ("v_cmp_lt_u32_e64", mask, a, b)
 
     def statement(self, free):
         choice = self.random.choice
         a, b, c = (choice(VECTORS) for _ in range(3))
         source, other, mask = choice([*MASKS, "exec", "0", "-1"]), choice([*MASKS, "exec"]), choice(["vcc", *free])
-        kind = choice(["add"] * 5 + ["move", "select", "compare", "if", "if", "loop"] * 2 + ["lane", "logic", "exec"])
+        kind = choice(self.kinds)
         if kind in ("if", "loop") and free:
             return (self.branches if kind == "if" else self.loop)(free[0], free[1:])
         any_exec = [(f"s_{choice([*LOGIC])}_b64", "exec", source, other), ("s_mov_b64", "exec", source)]
         any_exec += [(f"s_{choice([*LOGIC])}_saveexec_b64", mask, source), ("s_not_b64", "exec", "exec")]
         return {
-            "move": [("v_mov_b32", a, choice([b, "7"]))],
+            "move": [("v_mov_b32", a, f"{self.random.randrange(64)}")],
             "select": [("v_cndmask_b32_e64", a, b, c, choice(MASKS))],
             "compare": [self.compare(mask)],
             "lane": [("v_readlane_b32", "s20", b, f"{self.random.randrange(64)}"), ("v_add_u32", a, "s20", c)],
@@ -68,7 +71,7 @@ class Writer:
             "exec": [choice(any_exec)],
         }.get(kind, [("v_add_u32", a, b, c)])
 
-    def body(self, free, most=4):
+    def body(self, free, most=3):
         return [line for _ in range(self.random.randint(1, most)) for line in self.statement(free)]
 
     def branches(self, saved, free):
@@ -88,10 +91,10 @@ class Writer:
 
     def program(self):
         lines = []
-        for vector in VECTORS:
+        for vector in [*VECTORS, "v5", "v6", "v7"]:
             lines += [("s_mov_b32", "s20", f"{self.random.getrandbits(32)}"), ("v_mul_lo_u32", vector, "v0", "s20")]
-        lines += [*map(self.compare, MASKS), *self.body(MASKS[1:], most=8)]
-        lines += [("s_mov_b64", "exec", "-1")] * self.random.randrange(2)
+        lines += [*map(self.compare, MASKS), *self.body(MASKS[1:], most=12)]
+        lines += [("s_or_b64", "exec", "exec", self.random.choice([*MASKS, "-1", "0"]))]
         stored = enumerate(self.random.sample(VECTORS, 2))
         return lines + [("global_store_dword", "v1", vector, f"s[0:1] offset:{4 * at}") for at, vector in stored]
 
@@ -101,7 +104,7 @@ def model(lines, wave):
     state, pc = {"v0": 64 * wave + lane, "exec": ALL, "scc": 0}, 0
 
     def flags(mask):
-        return np.array([mask >> place & 1 for place in range(64)], bool)
+        return np.uint64(mask) >> lane & 1 == 1
 
     vector_operations = {
         "v_mov_b32": lambda a: a,
@@ -147,5 +150,5 @@ def test_random_programs(monkeypatch):
             expected = np.stack([model(lines, wave) for wave in range(WAVES)])
             for _ in range(2):  # the analysis comes in during the first
                 out = gpu.zeros(expected.shape, "u4")
-                queue.dispatch(executable.kernel(f"k{number}"), 64 * WAVES, 64, [out]).wait()
+                queue.dispatch(executable.kernel(f"k{number}"), 64 * WAVES, 64, [out]).wait(timeout=60)
                 assert (out.numpy() == expected).all(), texts[number]
