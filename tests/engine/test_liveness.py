@@ -1,4 +1,4 @@
-"""Random games with EXEC give what a wave-by-wave model does, when only the live registers are masked and saved."""
+"""Games with EXEC give what a wave-by-wave model does, when only the live registers are masked and saved."""
 
 import itertools
 import operator
@@ -9,7 +9,7 @@ import numpy as np
 import hsaref
 from hsaref.sim.device.engine import program
 
-PROGRAMS, WAVES, ALL = 1000, 3, (1 << 64) - 1
+PROGRAMS, WAVES, ALL = 400, 3, (1 << 64) - 1
 VECTORS = [f"v{number}" for number in range(2, 5)]
 MASKS = ["vcc", *(f"s[{number}:{number + 1}]" for number in range(10, 16, 2))]
 LOGIC = {"and": operator.and_, "or": operator.or_, "xor": operator.xor}
@@ -89,14 +89,33 @@ class Writer:
         lines += [("s_cbranch_execz", end), ("s_sub_u32", count, count, "1"), ("s_cbranch_scc0", head), (f"{end}:",)]
         return [*lines, ("s_or_b64", "exec", "exec", left)]
 
-    def program(self):
+    def prologue(self):
         lines = []
         for vector in [*VECTORS, "v5", "v6", "v7"]:
             lines += [("s_mov_b32", "s20", f"{self.random.getrandbits(32)}"), ("v_mul_lo_u32", vector, "v0", "s20")]
-        lines += [*map(self.compare, MASKS), *self.body(MASKS[1:], most=12)]
+        return [*lines, *map(self.compare, MASKS)]
+
+    def program(self):
+        lines = [*self.prologue(), *self.body(MASKS[1:], most=12)]
         lines += [("s_or_b64", "exec", "exec", self.random.choice([*MASKS, "-1", "0"]))]
-        stored = enumerate(self.random.sample(VECTORS, 2))
-        return lines + [("global_store_dword", "v1", vector, f"s[0:1] offset:{4 * at}") for at, vector in stored]
+        return lines + stores(*self.random.sample(VECTORS, 2))
+
+
+def stores(*vectors):
+    return [("global_store_dword", "v1", vector, f"s[0:1] offset:{4 * at}") for at, vector in enumerate(vectors)]
+
+
+def each_kind_of_logic():
+    """A register is written under a mask, and whether its other lanes are read hangs on one instruction."""
+    first, second, result = MASKS[1:]
+    pairs = list(itertools.permutations([first, second, "exec"], 2))
+    logic = [(f"s_{name}_b64", to, *pair) for name in LOGIC for to in ("exec", result) for pair in pairs]
+    logic += [(f"s_{name}_saveexec_b64", result, first) for name in LOGIC]
+    befores = [("s_and_b64", "exec", "exec", second), ("s_mov_b64", "exec", "-1")]
+    afters = [[], [("s_mov_b64", "exec", result)], [("v_mov_b32", "v2", "9"), ("s_mov_b64", "exec", "-1")]]
+    for number, (before, line, after) in enumerate(itertools.product(befores, logic, afters)):
+        start = [*Writer(number).prologue(), ("s_mov_b64", "exec", "vcc"), ("v_mov_b32", "v2", "7")]
+        yield [*start, before, line, *after, *stores("v2")]
 
 
 def model(lines, wave):
@@ -138,9 +157,9 @@ def model(lines, wave):
     return out
 
 
-def test_random_programs(monkeypatch):
+def test_against_the_model(monkeypatch):
     monkeypatch.setattr(program, "MUCH_MASKING", 0)
-    programs = [Writer(number).program() for number in range(PROGRAMS)]
+    programs = [*(Writer(number).program() for number in range(PROGRAMS)), *each_kind_of_logic()]
     texts = ["\n".join(f"{name} {', '.join(operands)}" for name, *operands in lines) for lines in programs]
     source = ".text\n" + "".join(KERNEL.format(number=number, code=code) for number, code in enumerate(texts))
     with hsaref.open("sim", target="gfx906") as runtime:

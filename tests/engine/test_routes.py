@@ -45,6 +45,7 @@ KERNEL(in_scratch) {
   int to = places[2 * ITEM], from = places[2 * ITEM + 1];
   if (on[2 * ITEM]) own[blockIdx.x % 5] = values[ITEM];
   if (on[2 * ITEM + 1]) own[to % 5] += values[ITEM];
+  out[ITEM] = own[blockIdx.x % 5];
   if (on[2 * ITEM]) out[ITEM] = own[from % 5] + own[(blockIdx.x + 1) % 5];
 }
 """
@@ -66,7 +67,8 @@ def layouts(random):
 def masks(random):
     in_each_group = [ITEM >= 0, ITEM < 40, ITEM >= 70, ITEM % 2 == 0, ITEM // 64 % 2 == 1, ITEM == 5]
     ragged = [random.random((GROUPS, 256)) < share for share in (0.03, 0.5)]
-    return [*in_each_group, *ragged, (GROUP % 3 != 1) & (ITEM < 200), ITEM < 7 * GROUP]
+    one_wave_then_three = np.where(GROUP % 2, ITEM < 192, ITEM < 64)
+    return [*in_each_group, *ragged, one_wave_then_three, (GROUP % 3 != 1) & (ITEM < 200), ITEM < 7 * GROUP]
 
 
 @pytest.fixture(scope="module", params=["gfx942", "gfx90a"])
@@ -96,13 +98,14 @@ def test_against_numpy(gpu, space, dtype):
         places, on = side_by_side(layout, source), side_by_side(mask, every_mask[random.integers(len(every_mask))])
         (to, source), (writes, reads) = np.moveaxis(places.copy(), -1, 0), np.moveaxis(on == 1, -1, 0)
         if space != "scratch" and random.integers(2):
-            places[on == 0] = random.choice([-1, -100_000, CELLS * GROUPS, 1 << 27])
+            places[on == 0] = random.choice([20, 20, -1, -100_000, CELLS * GROUPS, 1 << 27])
 
         after, expected = cells.copy(), np.zeros_like(values)
         if space == "scratch":
             own = cells[:, np.newaxis, :5].repeat(256, axis=1)
             own[groups, ITEM, groups % 5] = np.where(writes[..., np.newaxis], values, own[groups, ITEM, groups % 5])
             own[groups, ITEM, to % 5] += values * reads[..., np.newaxis]
+            expected = own[groups, ITEM, groups % 5]
             expected[writes] = (own[groups, ITEM, source % 5] + own[groups, ITEM, (groups + 1) % 5])[writes]
         else:
             after[groups[writes], to[writes]] = values[writes]
@@ -115,9 +118,11 @@ def test_against_numpy(gpu, space, dtype):
 
 @pytest.mark.parametrize("space", ["global", "lds"])
 @pytest.mark.parametrize("is_read", [False, True])
-def test_a_fault_blames_an_active_lane(gpu, space, is_read):
+@pytest.mark.parametrize("place", [-(1 << 20), 1 << 20])
+@pytest.mark.parametrize("first_group", [0, GROUPS - 1])
+def test_a_fault_blames_an_active_lane(gpu, space, is_read, place, first_group):
     places, on = side_by_side(ITEM, ITEM), side_by_side(ITEM != 3, ITEM != 3)
-    places[:, 3], places[GROUPS - 1, 70, int(is_read)] = 1 << 20, 1 << 20
+    places[:, 3], places[first_group:, 70, int(is_read)] = place, place
     arrays = [np.zeros(GROUPS * CELLS, "u4")] * 3 + [places, on]
     kernel, args = load(gpu, "u4").kernel(f"in_{space}"), [gpu.to_device(array) for array in arrays]
     with pytest.raises(hsaref.KernelFault) as caught:
@@ -125,7 +130,7 @@ def test_a_fault_blames_an_active_lane(gpu, space, is_read):
     report = caught.value.report
     assert (caught.value.kind, report.workgroup, report.wave, report.lane) == (
         "out-of-bounds",
-        (GROUPS - 1, 0, 0),
+        (first_group, 0, 0),
         1,
         6,
     )
