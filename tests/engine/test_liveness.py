@@ -24,6 +24,9 @@ k{number}:
   v_lshl_add_u32 v0, s2, 6, v0
   v_lshlrev_b32 v1, 5, v0
   s_waitcnt 0
+  s_mov_b64 exec, 1 // a block that starts under a mask brings the analysis on
+  s_branch 0
+  s_mov_b64 exec, -1
   {code}
   s_endpgm
 .rodata
@@ -167,7 +170,6 @@ def test_against_the_model(monkeypatch):
         executable, queue = gpu.load(hsaref.compile(source, language="asm", target="gfx906")), gpu.create_queue()
         for number, lines in enumerate(programs):
             expected = np.stack([model(lines, wave) for wave in range(WAVES)])
-            for _ in range(2):  # the analysis comes in during the first
-                out = gpu.zeros(expected.shape, "u4")
-                queue.dispatch(executable.kernel(f"k{number}"), 64 * WAVES, 64, [out]).wait(timeout=60)
-                assert (out.numpy() == expected).all(), texts[number]
+            out = gpu.zeros(expected.shape, "u4")
+            queue.dispatch(executable.kernel(f"k{number}"), 64 * WAVES, 64, [out]).wait(timeout=60)
+            assert (out.numpy() == expected).all(), texts[number]

@@ -79,11 +79,22 @@ def gpu(request):
 
 def load(gpu, dtype):
     name, count = TYPES[dtype]
-    return gpu.load(hsaref.compile(SOURCE, language="hip", target=gpu.target, defines={"TYPE": name, "COUNT": count}))
+    defines, flags = {"TYPE": name, "COUNT": count}, ["-mllvm", "-disable-promote-alloca-to-vector"]
+    flags += ["-mllvm", "-disable-promote-alloca-to-lds"]
+    return gpu.load(hsaref.compile(SOURCE, language="hip", target=gpu.target, defines=defines, flags=flags))
 
 
 def side_by_side(first, second):
     return np.stack([np.broadcast_to(each, (GROUPS, 256)) for each in (first, second)], axis=-1).astype("i4")
+
+
+def accesses(random):
+    """Where and whether each work-item writes, and reads. Each layout meets each mask, in writes and in reads."""
+    to_write, every_mask = layouts(random), masks(random)
+    to_read = [*to_write, ITEM // 16, ITEM % 64, GROUP]
+    for (place, source), (number, reads) in itertools.product(enumerate(to_read), enumerate(every_mask)):
+        to, writes = to_write[(place + 3) % len(to_write)], every_mask[number - place % len(every_mask)]
+        yield side_by_side(to, source), side_by_side(writes, reads)
 
 
 @pytest.mark.parametrize("dtype", TYPES)
@@ -92,13 +103,12 @@ def test_against_numpy(gpu, space, dtype):
     random, kernel, queue = np.random.default_rng(0), load(gpu, dtype).kernel(f"in_{space}"), gpu.create_queue()
     base, shape = np.dtype(dtype).base, np.dtype(dtype).shape or (1,)
     cells, values = (random.integers(0, 256, (GROUPS, n, *shape)).astype(base) for n in (CELLS, 256))
-    groups, every_layout, every_mask = np.broadcast_to(GROUP, (GROUPS, 256)), layouts(random), masks(random)
-    for layout, mask in itertools.product(every_layout, every_mask):
-        source = [*every_layout, ITEM // 16, GROUP][random.integers(len(every_layout) + 2)]
-        places, on = side_by_side(layout, source), side_by_side(mask, every_mask[random.integers(len(every_mask))])
+    groups = np.broadcast_to(GROUP, (GROUPS, 256))
+    for places, on in accesses(random):
         (to, source), (writes, reads) = np.moveaxis(places.copy(), -1, 0), np.moveaxis(on == 1, -1, 0)
-        if space != "scratch" and random.integers(2):
-            places[on == 0] = random.choice([20, 20, -1, -100_000, CELLS * GROUPS, 1 << 27])
+        if space != "scratch":
+            elsewhere = [places, np.roll(places, 1, axis=1), -1, -100_000, CELLS * GROUPS, 1 << 27]
+            places = np.where(on, places, elsewhere[random.choice([0, 0, 0, 1, 1, 1, 2, 3, 4, 5])])
 
         after, expected = cells.copy(), np.zeros_like(values)
         if space == "scratch":
