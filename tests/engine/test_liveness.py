@@ -116,6 +116,7 @@ def each_kind_of_logic():
     logic += [(f"s_{name}_saveexec_b64", result, first) for name in LOGIC]
     befores = [("s_and_b64", "exec", "exec", second), ("s_mov_b64", "exec", "-1")]
     afters = [[], [("s_mov_b64", "exec", result)], [("v_mov_b32", "v2", "9"), ("s_mov_b64", "exec", "-1")]]
+    afters += [[("v_readlane_b32", "s20", "v2", "40"), ("v_mov_b32", "v2", "s20")]]
     for number, (before, line, after) in enumerate(itertools.product(befores, logic, afters)):
         start = [*Writer(number).prologue(), ("s_mov_b64", "exec", "vcc"), ("v_mov_b32", "v2", "7")]
         yield [*start, before, line, *after, *stores("v2")]

@@ -29,11 +29,8 @@ def fma(a: Vector, b: Vector, c: Vector) -> Vector:
 
 
 def half_fma(a: Vector, b: Vector, c: Vector) -> Vector:
-    """Of three f16s held as float32: a double that rounds to the right f16.
-
-    The sum is inexact only if c is so much the greater that the product is nowhere near making a tie.
-    """
-    return np.add(a * b, c, dtype=np.float64)
+    """Of three f16s held as float32, whose product is exact: a float32 that rounds to the right f16."""
+    return sum_to_odd(a * b, c)
 
 
 class _Mishaps(list[str]):
@@ -55,12 +52,12 @@ def two_sum(a: Vector, b: Vector) -> tuple[Vector, Vector]:
 
 
 def sum_to_odd(a: Vector, b: Vector) -> Vector:
-    """A sum of doubles whose last bit is set if it is inexact. Rounding that again gives the same as rounding once."""
+    """A sum whose last bit is set if it is inexact. Rounding that again gives the same as rounding once."""
     total, excess = two_sum(a, b)
-    raw = total.view(np.int64)
-    is_inexact = np.abs(excess) > 0
-    overshot = ((raw ^ excess.view(np.int64)) >= 0) & is_inexact
-    return (raw - overshot | is_inexact).view(np.float64)
+    raw, is_inexact = bits(total), np.abs(excess) > 0
+    overshot = np.signbit(total) == np.signbit(excess)
+    overshot &= is_inexact
+    return (raw - overshot | is_inexact).view(total.dtype)
 
 
 def _narrow_fma(a: Vector, b: Vector, c: Vector) -> Vector:
