@@ -56,7 +56,7 @@ class Layout:
         self.waves_per_group = per_group = -(-math.prod(workgroup) // WAVE_SIZE)
 
         # Scratch is reached at random, and so gains even more from the cache than registers do.
-        wave_bytes = 4 * WAVE_SIZE * (kernel.counts.vgprs + kernel.counts.agprs + scratch_size)
+        wave_bytes = WAVE_SIZE * (4 * kernel.counts.vgprs + 4 * kernel.counts.agprs + scratch_size)
         waves = min(MOST_WAVES, max(FEWEST_WAVES, REGISTER_BYTES // wave_bytes))
         group_bytes = lds_size + scratch_size * WAVE_SIZE * per_group
         self.cohort_groups = max(1, min(waves // per_group, MEMORY_BYTES // max(group_bytes, 1)))

@@ -45,7 +45,7 @@ def _f16_to_f32(a: Half) -> F32:
 def _define_byte(number: int) -> None:
     @vector(f"v_cvt_f32_ubyte{number}")
     def byte_to_f32(a: U32) -> F32:
-        return (a >> 8 * number).astype(np.uint8).astype(np.float32)
+        return (a >> 8 * number if number else a).astype(np.uint8).astype(np.float32)
 
 
 for _number in range(4):

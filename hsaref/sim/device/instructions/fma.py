@@ -25,6 +25,12 @@ _NEGLIGIBLE, _LAST_PLACE = -200, -1074
 
 def fma(a: Vector, b: Vector, c: Vector) -> Vector:
     """Of three float32s, or three doubles."""
+    if _is_power_of_two(a) or _is_power_of_two(b) or (c.size == 1 and not c):
+        # One of the two steps is exact, unless it leaves the range, so there is only one rounding to begin with.
+        with np.errstate(all="call", call=(mishaps := _Mishaps())):
+            result = a * b + c
+        if not mishaps:
+            return result
     return _fma64(a, b, c) if a.itemsize == 8 else _fma32(a, b, c)
 
 
@@ -77,8 +83,6 @@ def _fma32(a: Vector, b: Vector, c: Vector) -> Vector:
         result = wide.astype(np.float32)
     if underflows:  # denormals have their ties elsewhere
         result = repair(result, (np.abs(result) <= _SMALLEST_NORMAL) & (result != wide), _narrow_fma, a, b, c)
-    if _is_power_of_two(a) or _is_power_of_two(b):  # a sum of two floats lands on a tie only if it is exact
-        return result
     dropped = wide.view(np.int64).astype(np.int32)
     dropped <<= _ABOVE_TIE
     if least(dropped) != _TIE:

@@ -63,6 +63,11 @@ def update(
     return assemble(batch, spans, found, dtype) if returning else None
 
 
+def _picked(values: Vector, places: NDArray[np.intp]) -> Vector:
+    """`values[places]`, in numpy's fastest mode."""
+    return values.take(places, mode="wrap")
+
+
 def _note_contention(batch: Batch, lanes: int, winners: int) -> None:
     """Spot a compare-and-swap loop: just those lanes have come back that left memory unchanged the last time."""
     residents = batch.residents
@@ -136,7 +141,7 @@ def _history(first: Vector, combine: Combine, operands: Sequence[Vector]) -> Vec
 def _accumulate(cells: NDArray[Any], index: NDArray[np.intp], combine: Combine, *operands: Vector) -> Vector:
     """Lanes update each cell in lane order."""
     order = _sorted_by_cell(index)
-    index, operands = index.take(order), tuple(operand.take(order) for operand in operands)
+    index, operands = _picked(index, order), tuple(_picked(operand, order) for operand in operands)
     operand = operands[0]
     starts = np.flatnonzero(_starts_of_runs(index))
     ends = np.append(starts[1:], len(index))
@@ -180,8 +185,8 @@ def _is_first_in_cell(index: NDArray[np.intp]) -> NDArray[np.bool_]:
     """
     table = np.empty(2 << len(index).bit_length(), np.int32)
     places, lanes = index & len(table) - 1, np.arange(len(index), dtype=np.int32)
-    table[places[::-1].copy()] = lanes[::-1].copy()
-    stayed: NDArray[np.bool_] = table.take(places, mode="wrap") == lanes
+    table[places[::-1]] = lanes[::-1]
+    stayed: NDArray[np.bool_] = _picked(table, places) == lanes
     return stayed
 
 
@@ -190,20 +195,20 @@ def _take_turns(cells: NDArray[Any], index: NDArray[np.intp], combine: Combine, 
 
     Any order of lanes is legal, and this one settles a compare-and-swap in two rounds.
     """
-    found = old = cells[index]
+    found = old = _picked(cells, index)
     waiting, slow_rounds = np.arange(len(index)), 0
     while True:
         new = combine(old, *operands)
         (changers,) = (bits(new) != bits(old)).nonzero()
-        is_first = _is_first_in_cell(index.take(changers))
-        winners, losers = changers.compress(is_first), changers.compress(~is_first)
-        cells[index.take(winners)] = new.take(winners)
+        is_first = _is_first_in_cell(_picked(index, changers))
+        winners, losers = (_picked(changers, flags.nonzero()[0]) for flags in (is_first, ~is_first))
+        cells[_picked(index, winners)] = _picked(new, winners)
         if not len(losers):
             return found
         slow_rounds += 2 * len(losers) > len(index)
-        waiting, index, *operands = (each.take(losers) for each in (waiting, index, *operands))
+        waiting, index, *operands = (_picked(each, losers) for each in (waiting, index, *operands))
         # Where every lane changes a crowded cell, more rounds would take time with the square of their number.
         if slow_rounds == _SLOW_ROUNDS:
             found[waiting] = _accumulate(cells, index, combine, *operands)
             return found
-        found[waiting] = old = cells[index]
+        found[waiting] = old = _picked(cells, index)
