@@ -115,7 +115,7 @@ def main(
     optimization: str,
     as_json: bool,
 ) -> None:
-    """Time KERNELS in CPU time: `first`, `second`, `third` (all by default), a kernel's name, or NAME=SIZE."""
+    """Time KERNELS in CPU time: a set from `first` to `fifth` (all by default), a kernel's name, or NAME=SIZE."""
     sizes = {name: size for word in kernels or SUITES for name, size in _choose(word, small).items()}
     peer_names = [
         peer for peer, wanted in (("oclgrind", oclgrind), ("oclgrind-races", races), ("pocl", pocl)) if wanted

@@ -11,6 +11,7 @@ from click.testing import CliRunner
 
 from benchmarks import cases, run, small_work
 from benchmarks.cases import BENCHMARKS
+from hsaref.sim.device.engine import program
 from tests import tools
 from tests.exec import support
 
@@ -24,9 +25,11 @@ def invoke(command, *arguments):
 
 
 @pytest.mark.parametrize("target", ["gfx90a", "gfx942"])
+@pytest.mark.parametrize("checks", ["default", "all"])
 @pytest.mark.parametrize("name", BENCHMARKS)
-def test_the_simulator_gets_each_kernel_right(name, target):
-    timing = run.simulate(name, BENCHMARKS[name].small_size, 1, target, checks="all")
+def test_the_simulator_gets_each_kernel_right(name, checks, target, monkeypatch):
+    monkeypatch.setattr(program, "MUCH_MASKING", 0)  # as at the full size
+    timing = run.simulate(name, BENCHMARKS[name].small_size, 1, target, checks=checks)
     assert timing.right
     assert timing.instructions > 0
 

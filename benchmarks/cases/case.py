@@ -1,0 +1,33 @@
+"""What a benchmark consists of."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+Array = NDArray[Any]
+
+
+class Case(NamedTuple):
+    """`args` holds arrays and numpy scalars. The first is the output, which `check` judges."""
+
+    grid: tuple[int, ...]
+    workgroup: tuple[int, ...]
+    args: list[Any]
+    check: Callable[[Array], bool]
+
+
+def equals(expected: Array) -> Callable[[Array], bool]:
+    return lambda result: np.array_equal(result, expected)
+
+
+def near(expected: Array, tolerance: float) -> Callable[[Array], bool]:
+    return lambda result: np.allclose(result, expected, rtol=tolerance, atol=0)
+
+
+class Benchmark(NamedTuple):
+    build: Callable[[int, np.random.Generator], Case]
+    suite: str
+    full_size: int
+    small_size: int
