@@ -19,7 +19,7 @@ from hsaref.sim.device.engine import waits
 from hsaref.sim.device.engine.cohort import Cohort
 from hsaref.sim.device.engine.grid import Grid
 from hsaref.sim.device.waves import access
-from hsaref.sim.device.waves.spans import Pattern
+from hsaref.sim.device.waves.patterns import Pattern
 
 ALWAYS_ON = (
     (Pattern, "__init__"),
