@@ -10,6 +10,7 @@ from conformance.instructions import float_model as model
 from conformance.instructions.float_model import F32, F64
 from conformance.instructions.test_float_arithmetic import tie_rows
 from hsaref.sim.device.instructions.fma import fma
+from tests.checks.support import Machine
 
 
 def slight_products(kind, generator):
@@ -43,3 +44,21 @@ def test_each_case_alone(kind, shapes):
             assert np.isnan(found).all(), row
         else:
             assert (found.view(f"u{found.itemsize}") == kind.bits(expected)).all(), row
+
+
+@pytest.mark.parametrize("name", ["v_fma_f64", "v_div_fmas_f64"])
+def test_many_waves_with_no_lane_active(name):
+    """Compilers leave out the branch around a short `if`, so its body runs even where no lane takes it."""
+    body = f"""
+        v_cvt_f64_u32 v[2:3], v0
+        s_mov_b64 exec, 0
+        {name} v[2:3], v[2:3], 2.0, v[2:3]
+        s_mov_b64 exec, -1
+        v_cvt_u32_f64 v2, v[2:3]
+        global_store_dword v1, v2, s[4:5]
+    """
+    machine = Machine(checks="default", target="gfx942")
+    with machine.rt:
+        out = machine.gpu.zeros(1024, "u4")
+        machine.run(machine.assemble(body), 1024, 1024, out)
+        assert (out.numpy() == np.arange(1024)).all()

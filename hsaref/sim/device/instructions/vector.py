@@ -229,6 +229,8 @@ def _in_active_lanes(function: Callable[..., Any], batch: Batch, *sources: Vecto
     """Where many lanes are off, compute only the others, packed into as few waves as they fill."""
     if batch.size < _FEW_WAVES or batch.active_share > _MANY_LANES:
         return function(*sources)
+    if batch.is_idle:  # no lane keeps the result, and `function` takes no empty arrays
+        return sources[0]
     lanes = batch.numbers(batch.active_lanes)
     lanes = np.concatenate([lanes, lanes[-1:].repeat(-len(lanes) % WAVE_SIZE)]).reshape(-1, WAVE_SIZE)
     values = function(*(batch.pick(source, lanes) for source in sources))
