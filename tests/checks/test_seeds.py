@@ -36,6 +36,32 @@ def test_a_seed_replays_whatever_the_timing(machines):
     assert order(machines(seed=7), **shape, pause=0.03) == first != order(machines(seed=8), **shape)
 
 
+def test_a_seed_replays_however_hot_the_code(machines):
+    """Observers take the engine's plain way, and a hot loop of one block otherwise takes a quicker one."""
+    loop_then_draw = """
+        s_mov_b32 s6, 60
+        again:
+        s_sub_u32 s6, s6, 1
+        s_cbranch_scc0 again
+        s_mov_b64 exec, 1
+        v_mov_b32 v2, 4
+        global_atomic_add v3, v1, v2, s[4:5] sc0
+        v_mov_b32 v2, s2
+        s_waitcnt 0
+        global_store_dword v3, v2, s[4:5] offset:4
+    """
+
+    def drawn(seed, checks):
+        machine = machines(seed=seed, checks=checks, target="gfx942")
+        kernel, tickets = machine.assemble(loop_then_draw), [machine.gpu.zeros(9, "i4") for _ in range(6)]
+        for each in tickets:
+            machine.run(kernel, 64 * 8, 64, each)
+        return [each.numpy().tolist() for each in tickets]
+
+    for seed in range(3):
+        assert drawn(seed, "default") == drawn(seed, "all")
+
+
 def test_workgroups_that_wait_for_the_one_before_still_end(machines):
     source = """kernel void test(global int *done) {
         int g = get_group_id(0);

@@ -148,7 +148,7 @@ class Cohort:
                     block.until_hot -= 1
                     if not block.until_hot:
                         block.fuse()
-                repeats = spare = self._spare_rounds(block, start, size, others) if block.is_tight_loop else 0
+                repeats = spare = self._spare_rounds(block, start, size, others, until) if block.is_tight_loop else 0
                 try:
                     while True:
                         for step in block.steps:
@@ -183,8 +183,10 @@ class Cohort:
             if monotonic() > until:
                 return Outcome.OUT_OF_TIME
 
-    def _spare_rounds(self, block: Block, start: int, size: int, others: int | None) -> int:
+    def _spare_rounds(self, block: Block, start: int, size: int, others: int | None, until: float) -> int:
         """How often a block may branch back to its own start with nothing for the scheduler to decide in between."""
+        if until == -math.inf:  # a seed's turns are counted in blocks, so it asks for one at a time
+            return 0
         waits = self._batch_waits
         is_steady = type(waits) is int and block.waits.get(waits) == waits
         goes_first = not others or self._program.loop_ends.get(start, start) < others
