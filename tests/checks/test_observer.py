@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 
 import hsaref
+from tests.checks.support import fault
 from tests.hw.support import on_each_rocr, virtual
 
 REVERSE = """
@@ -108,3 +109,15 @@ def test_observers_see_beneath_rocr():
 def test_a_misspelt_hook_is_refused():
     with pytest.raises(hsaref.Error, match="on_dispatch is no hook"):
         hsaref.open("sim", observers=[type("Typo", (hsaref.Observer,), {"on_dispatch": lambda *_: None})()])
+
+
+def test_the_rounds_of_a_hot_loop_are_counted_up_to_its_fault(machines):
+    class Keeper(hsaref.Observer):
+        def on_dispatch_start(self, run):
+            self.run = run
+
+    machine = machines(checks="default", observers=[keeper := Keeper()])
+    kernel = machine.assemble("again:\nglobal_store_dword v1, v0, s[4:5]\nv_add_u32 v1, 4, v1\ns_branch again")
+    fault("out-of-bounds", machine.run, kernel, 1, 1, machine.gpu.zeros(1000, "u4"))
+    counts = {instruction.name: waves for _, instruction, waves in keeper.run.executed()}
+    assert counts["global_store_dword"] == 1001

@@ -159,9 +159,10 @@ class Cohort:
                 except Fault as fault:
                     fault.pc = block.pc_of(step)
                     raise
-                if repeats := repeats - spare:
-                    runs[block] += repeats * size
-                    self._patience -= repeats
+                finally:  # the rounds before a fault have run too
+                    if repeats := repeats - spare:
+                        runs[block] += repeats * size
+                        self._patience -= repeats
 
             pc = batch.pc
             if batch.stop:
