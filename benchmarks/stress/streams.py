@@ -205,7 +205,7 @@ class Streams:
         return Result(outcome, registers, self._arena_bytes.reshape(WAVES, -1)[: first + groups].copy())
 
     def try_one(self, random: Random) -> str:
-        groups = random.choice([1, 2, 3, 3, 5] * 8 + [WAVES] * 3 + [600 if random.random() < 0.1 else 2])
+        groups = random.choice([1, 2, 3, 3, 5] * 8 + [WAVES] * 12 + [600 if random.random() < 0.1 else 2])
         size = random.choice([64] * 8 + [1, 40, 100, 256])
         kernel, stream = random.choice(self.kernels), self.prepare(random, groups * -(-size // 64))
         together = self._run(kernel, stream, 0, groups, size)

@@ -185,6 +185,8 @@ def locate_lds(batch: Batch, pattern: Pattern, offset: int, size: int, use: Use)
 def locate_scratch(batch: Batch, pattern: Pattern, offset: int, size: int, use: Use) -> Sequence[AnySpan]:
     residents = batch.residents
     _check_segment(batch, pattern, offset, size, use, residents.scratch_size, "the work-item's scratch")
+    if pattern.is_guess and pattern.high + offset + size > 4 * len(residents.used_scratch):
+        _give_up_guess(pattern)  # scratch in use keeps workgroups out, so inactive lanes must not add to it
     span = ScratchSpan(batch, pattern, residents.scratch(pattern.high + offset + size), pattern.low + offset)
     return _tapped(batch, "scratch", use, [span], size, offset)
 
