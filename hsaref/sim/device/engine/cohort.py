@@ -148,21 +148,8 @@ class Cohort:
                     block.until_hot -= 1
                     if not block.until_hot:
                         block.fuse()
-                repeats = spare = self._spare_rounds(block, start, size, others, until) if block.is_tight_loop else 0
-                try:
-                    while True:
-                        for step in block.steps:
-                            step(batch)
-                        if not spare or type(batch.pc) is not int or batch.pc != start or batch.polled:
-                            break
-                        spare, batch.pc = spare - 1, block.end
-                except Fault as fault:
-                    fault.pc = block.pc_of(step)
-                    raise
-                finally:  # the rounds before a fault have run too
-                    if repeats := repeats - spare:
-                        runs[block] += repeats * size
-                        self._patience -= repeats
+                spare = self._spare_rounds(block, start, size, others, until) if block.is_tight_loop else 0
+                self._run_steps(batch, block, start, spare)
 
             pc = batch.pc
             if batch.stop:
@@ -183,6 +170,24 @@ class Cohort:
                 return Outcome.OUT_OF_TIME if monotonic() > until else None
             if monotonic() > until:
                 return Outcome.OUT_OF_TIME
+
+    def _run_steps(self, batch: Batch, block: Block, start: int, spare: int) -> None:
+        """Run a block, and up to `spare` more rounds of it while it branches back to its start."""
+        repeats = 0
+        try:
+            while True:
+                for step in block.steps:
+                    step(batch)
+                if repeats == spare or type(batch.pc) is not int or batch.pc != start or batch.polled:
+                    return
+                repeats, batch.pc = repeats + 1, block.end
+        except Fault as fault:
+            fault.pc = block.pc_of(step)
+            raise
+        finally:  # the rounds before a fault have run too
+            if repeats:
+                self._runs[block] += repeats * batch.size
+                self._patience -= repeats
 
     def _spare_rounds(self, block: Block, start: int, size: int, others: int | None, until: float) -> int:
         """How often a block may branch back to its own start with nothing for the scheduler to decide in between."""
