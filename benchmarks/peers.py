@@ -22,7 +22,7 @@ PEERS = {
     "oclgrind-races": (["oclgrind", "--num-threads", "1", "--data-races"], "Oclgrind"),
     "pocl": ([], "Portable"),
 }
-_SETTINGS = {"POCL_MAX_PTHREAD_COUNT": "1", "PYOPENCL_NO_CACHE": "1", "OPENBLAS_NUM_THREADS": "1"}
+_SETTINGS = {"POCL_MAX_PTHREAD_COUNT": "1", "PYOPENCL_NO_CACHE": "1"}
 
 
 class PeerError(Exception):
