@@ -55,7 +55,7 @@ class Layout:
         self.groups = x * y * z
         self.waves_per_group = per_group = -(-math.prod(workgroup) // WAVE_SIZE)
 
-        # Scratch is reached at random, and so gains even more from the cache than registers do.
+        # Scratch wants to stay in the cache as much as registers do.
         wave_bytes = WAVE_SIZE * (4 * kernel.counts.vgprs + 4 * kernel.counts.agprs + scratch_size)
         waves = min(MOST_WAVES, max(FEWEST_WAVES, REGISTER_BYTES // wave_bytes))
         group_bytes = lds_size + scratch_size * WAVE_SIZE * per_group

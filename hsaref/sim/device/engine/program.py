@@ -29,8 +29,6 @@ HOT = 400
 # Masking has cost about as much as a liveness analysis after so many waves have run a block under it. Each such run
 # counts for some more waves than it has, for Python's part.
 MUCH_MASKING, BLOCK_OVERHEAD = 2000, 32
-
-
 # In these modes, instructions don't use the registers that they name.
 _REDIRECTING = Mode.GPR_INDEXING | Mode.VSKIP
 

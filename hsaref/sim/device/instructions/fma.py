@@ -109,7 +109,7 @@ def _product_error(a: Vector, b: Vector, product: Vector) -> Vector:
 def _fma64(a: Vector, b: Vector, c: Vector) -> Vector:
     """The exact product lies between the neighbours of the rounded one. If both give the same sum, that is right.
 
-    So it goes in the steps that refine a quotient or a root. A few lanes tell whether the test is worth making.
+    They do where the product is slight, as when a quotient is refined. A few lanes tell if the test is worth it.
     """
     samples = ((x.item(x.size * n // 3) for x in (a, b, c)) for n in range(3))
     if all(abs(x * y) < abs(z) * _SLIGHT for x, y, z in samples):

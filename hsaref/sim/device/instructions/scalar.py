@@ -34,7 +34,6 @@ Tested = Annotated[Any, "tested"]
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
-
 # For each instruction, the kinds of its parameters and of its results.
 SIGNATURES: dict[str, tuple[list[str], list[str]]] = {}
 
