@@ -128,6 +128,7 @@ class Queue(Ring):
             with runtime._lock, DeferredInterrupt():
                 if self.closed or self.error:
                     self._check_usable()
+                # Looking for finished dispatches takes a call into the runtime. Only their kits and output are urgent.
                 kit = None if self._printer else runtime._spares.take(len(launch.kernargs))
                 if kit is None:
                     self._retire_finished()

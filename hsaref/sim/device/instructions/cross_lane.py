@@ -15,7 +15,6 @@ from hsaref.sim.device.instructions.operands import (
 from hsaref.sim.device.instructions.table import Site, Step, binder
 from hsaref.sim.device.waves.batch import Batch
 from hsaref.sim.device.waves.lanes import (
-    ALL_LANES,
     LANE,
     WAVE_SIZE,
     Scalar,
@@ -86,7 +85,7 @@ def v_writelane_b32(site: Site) -> Step:
 
 def pulled(batch: Batch, value: Vector, lanes: Vector) -> Vector:
     """For each lane, the value in the lane that it names, or 0 if that one is inactive."""
-    if type(batch.exec) is not int or batch.exec != ALL_LANES:
+    if batch.is_masked:
         value = select(batch.active, value, np.uint32(0))
     value, lanes = every_lane(value), every_lane(lanes).astype(np.intp)
     if len(lanes) == 1:

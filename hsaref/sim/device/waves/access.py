@@ -124,7 +124,7 @@ def _region_at(batch: Batch, pattern: Pattern, address: int, offset: int, size: 
 
 def locate_global(batch: Batch, pattern: Pattern, offset: int, size: int, use: Use) -> Sequence[AnySpan]:
     region = _region_at(batch, pattern, pattern.low, offset, size, use)
-    if pattern.high + offset + size <= region.end:
+    if pattern.high + offset + size <= region.end:  # nearly always, and then no padding needs a thought
         spans = [Span(pattern, region.data, pattern.low + offset - region.start, region)]
         return _tapped(batch, "global", use, spans, size, offset)
     if pattern.high + offset + size <= _end(region, use):

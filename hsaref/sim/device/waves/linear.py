@@ -95,7 +95,7 @@ def _is_all(words: Vector, word: int) -> bool:
 def linear_pair(low: Vector | Pair, high: Vector | Pair, slot: int) -> Linear:
     """A pair of registers. Where the second only extends the first, the first is the index."""
     if low is high and isinstance(low, Pair):
-        return low.linear if type(low) is LinearPair else Linear(Spread(low.value.view(np.int64)))
+        return Linear(Spread(low.value.view(np.int64)))
     index, extension = bits(vector_word(low, slot)), bits(vector_word(high, slot + 1))
     first = extension.item(0)
     if extension.size == 1 or _is_all(extension, first):

@@ -75,7 +75,7 @@ def vector_pair(low: Vector | Pair, high: Vector | Pair, slot: int) -> Vector:
         return low.astype(np.uint64)
     value = high.astype(np.uint64)
     value <<= _HALF
-    if value.shape != low.shape or not value.ndim:
+    if value.shape != low.shape:
         return value | low
     value |= low
     return value

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hsaref.sim.device.waves.batch import Batch
-from hsaref.sim.device.waves.lanes import ALL_LANES, WAVE_SIZE, Vector, expand
+from hsaref.sim.device.waves.lanes import WAVE_SIZE, Vector, expand
 from hsaref.sim.device.waves.patterns import Pattern, Spread
 from hsaref.sim.device.waves.spans import Span
 
@@ -40,11 +40,11 @@ def _first_group(addresses: Vector, period: int) -> Vector | None:
     return None if rows.item(0, -1) != rows.item(-1) or np.count_nonzero(rows[1:] != rows[:-1]) else rows[0]
 
 
-def _used_lanes(mask: Any, period: int) -> tuple[int, int, bool]:
+def _used_lanes(batch: Batch, period: int) -> tuple[int, int, bool]:
     """Of a workgroup: from the first lane that is active in any, up to the last. And whether all between always are."""
-    if type(mask) is int and mask == ALL_LANES:
+    if not batch.is_masked:
         return 0, period * WAVE_SIZE, True
-    masks = np.full(period, mask) if type(mask) is int else mask.reshape(-1)
+    masks = np.full(period, batch.exec) if type(batch.exec) is int else batch.exec.reshape(-1)
     raw, size = masks.tobytes(), 8 * period
     is_alike = raw[size:] == raw[:-size]
     used = int.from_bytes(raw[:size] if is_alike else np.bitwise_or.reduce(masks.reshape(-1, period)).data, "little")
@@ -114,7 +114,7 @@ def repeating(batch: Batch, addresses: Spread, offset: int, size: int) -> Repeat
         addresses.known["first group"] = _first_group(addresses.values, period)
     if (first_group := addresses.known["first group"]) is None:
         return None
-    first, end, is_exact = _used_lanes(batch.exec, period)
+    first, end, is_exact = _used_lanes(batch, period)
     if (first, end) not in addresses.known:
         addresses.known[first, end] = Pattern.of(first_group[np.newaxis, first:end], None)
     pattern = addresses.known[first, end]
