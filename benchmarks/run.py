@@ -83,7 +83,7 @@ def table(title: str, results: dict[str, dict[str, Timing]], peer_names: list[st
 def _choose(selection: str, small: bool) -> dict[str, int]:
     """The size of each kernel that a word of the command line picks."""
     word, _, size = selection.partition("=")
-    chosen = {name: each for name, each in BENCHMARKS.items() if word in (name, each.suite)}
+    chosen = {word: BENCHMARKS[word]} if word in BENCHMARKS else SUITES.get(word)
     if not chosen:
         raise click.BadParameter(f"{word!r} is none of {', '.join([*SUITES, *BENCHMARKS])}")
     if not size:
@@ -135,8 +135,8 @@ def main(
             json.dumps({name: {key: each._asdict() for key, each in row.items()} for name, row in results.items()})
         )
     else:
-        for suite in SUITES:
-            if part := {name: row for name, row in results.items() if BENCHMARKS[name].suite == suite}:
+        for suite, members in SUITES.items():
+            if part := {name: row for name, row in results.items() if name in members}:
                 Console(width=120).print(table(f"The {suite} set on {target}, CPU time", part, peer_names))
     sys.exit(any(not timing.right for row in results.values() for timing in row.values()))
 

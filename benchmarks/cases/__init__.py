@@ -8,12 +8,11 @@ from benchmarks.cases import fifth, first, fourth, second, third
 from benchmarks.cases.case import Case as Case
 
 KERNELS = Path(__file__).parents[1] / "kernels"
-BENCHMARKS = {
-    benchmark.build.__name__: benchmark
-    for each in (first, second, third, fourth, fifth)
-    for benchmark in each.BENCHMARKS
+SUITES = {
+    module.__name__.rpartition(".")[2]: {each.build.__name__: each for each in module.BENCHMARKS}
+    for module in (first, second, third, fourth, fifth)
 }
-SUITES = tuple(dict.fromkeys(benchmark.suite for benchmark in BENCHMARKS.values()))
+BENCHMARKS = {name: each for suite in SUITES.values() for name, each in suite.items()}
 
 
 def make(name: str, size: int) -> Case:

@@ -28,6 +28,5 @@ def near(expected: Array, tolerance: float) -> Callable[[Array], bool]:
 
 class Benchmark(NamedTuple):
     build: Callable[[int, np.random.Generator], Case]
-    suite: str
     full_size: int
     small_size: int

@@ -122,14 +122,14 @@ def kmeans(n: int, random: np.random.Generator) -> Case:
 
 
 BENCHMARKS = [
-    Benchmark(unrank, "fifth", 81920, 256),
-    Benchmark(sddmm, "fifth", 229376, 512),
-    Benchmark(determinant, "fifth", 16384, 256),
-    Benchmark(pair_transpose, "fifth", 1024, 64),
-    Benchmark(radix_split, "fifth", 262144, 1024),
-    Benchmark(shallow_water, "fifth", 384, 32),
-    Benchmark(blake2s, "fifth", 24576, 256),
-    Benchmark(cell_lists, "fifth", 917504, 1024),
-    Benchmark(black_scholes, "fifth", 393216, 512),
-    Benchmark(kmeans, "fifth", 16384, 256),
+    Benchmark(unrank, 81920, 256),
+    Benchmark(sddmm, 229376, 512),
+    Benchmark(determinant, 16384, 256),
+    Benchmark(pair_transpose, 1024, 64),
+    Benchmark(radix_split, 262144, 1024),
+    Benchmark(shallow_water, 384, 32),
+    Benchmark(blake2s, 24576, 256),
+    Benchmark(cell_lists, 917504, 1024),
+    Benchmark(black_scholes, 393216, 512),
+    Benchmark(kmeans, 16384, 256),
 ]

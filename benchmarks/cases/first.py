@@ -54,10 +54,10 @@ def one_wave(n: int, random: np.random.Generator) -> Case:
 
 
 BENCHMARKS = [
-    Benchmark(saxpy, "first", 1 << 22, 1024),
-    Benchmark(reduction, "first", 1 << 20, 1024),
-    Benchmark(sgemm, "first", 256, 32),
-    Benchmark(mandelbrot, "first", 512, 64),
-    Benchmark(histogram, "first", 1 << 20, 1024),
-    Benchmark(one_wave, "first", 100_000, 100),
+    Benchmark(saxpy, 1 << 22, 1024),
+    Benchmark(reduction, 1 << 20, 1024),
+    Benchmark(sgemm, 256, 32),
+    Benchmark(mandelbrot, 512, 64),
+    Benchmark(histogram, 1 << 20, 1024),
+    Benchmark(one_wave, 100_000, 100),
 ]

@@ -113,14 +113,14 @@ def resize(n: int, random: np.random.Generator) -> Case:
 
 
 BENCHMARKS = [
-    Benchmark(jump_shard, "fourth", 294912, 256),
-    Benchmark(lennard_jones, "fourth", 57344, 256),
-    Benchmark(interval_tree, "fourth", 57344, 256),
-    Benchmark(swap_transpose, "fourth", 1408, 64),
-    Benchmark(decay_scan, "fourth", 262144, 2048),
-    Benchmark(gray_scott, "fourth", 768, 32),
-    Benchmark(fnv1a, "fourth", 131072, 512),
-    Benchmark(deposit, "fourth", 917504, 1024),
-    Benchmark(depthwise, "fourth", 64, 4),
-    Benchmark(resize, "fourth", 576, 32),
+    Benchmark(jump_shard, 294912, 256),
+    Benchmark(lennard_jones, 57344, 256),
+    Benchmark(interval_tree, 57344, 256),
+    Benchmark(swap_transpose, 1408, 64),
+    Benchmark(decay_scan, 262144, 2048),
+    Benchmark(gray_scott, 768, 32),
+    Benchmark(fnv1a, 131072, 512),
+    Benchmark(deposit, 917504, 1024),
+    Benchmark(depthwise, 64, 4),
+    Benchmark(resize, 576, 32),
 ]

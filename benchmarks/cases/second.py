@@ -77,14 +77,14 @@ def gravity(n: int, random: np.random.Generator) -> Case:
 
 
 BENCHMARKS = [
-    Benchmark(collatz, "second", 1 << 15, 256),
-    Benchmark(sparse, "second", 1 << 17, 512),
-    Benchmark(private_counts, "second", 1 << 16, 512),
-    Benchmark(transpose, "second", 1024, 32),
-    Benchmark(scan, "second", 1 << 18, 512),
-    Benchmark(stencil, "second", 512, 32),
-    Benchmark(hash, "second", 1 << 18, 512),
-    Benchmark(scatter, "second", 1 << 21, 2048),
-    Benchmark(bitonic, "second", 1 << 16, 512),
-    Benchmark(gravity, "second", 1 << 16, 512),
+    Benchmark(collatz, 1 << 15, 256),
+    Benchmark(sparse, 1 << 17, 512),
+    Benchmark(private_counts, 1 << 16, 512),
+    Benchmark(transpose, 1024, 32),
+    Benchmark(scan, 1 << 18, 512),
+    Benchmark(stencil, 512, 32),
+    Benchmark(hash, 1 << 18, 512),
+    Benchmark(scatter, 1 << 21, 2048),
+    Benchmark(bitonic, 1 << 16, 512),
+    Benchmark(gravity, 1 << 16, 512),
 ]

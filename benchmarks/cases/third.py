@@ -76,14 +76,14 @@ def fir(n: int, random: np.random.Generator) -> Case:
 
 
 BENCHMARKS = [
-    Benchmark(euclid, "third", 1 << 16, 256),
-    Benchmark(interpolate, "third", 1 << 16, 256),
-    Benchmark(median, "third", 1 << 15, 256),
-    Benchmark(planar, "third", 32, 1),
-    Benchmark(tree_scan, "third", 1 << 17, 1024),
-    Benchmark(heat, "third", 64, 8),
-    Benchmark(crc, "third", 1 << 16, 512),
-    Benchmark(insert, "third", 1 << 19, 1024),
-    Benchmark(orbit, "third", 1 << 15, 256),
-    Benchmark(fir, "third", 1 << 17, 512),
+    Benchmark(euclid, 1 << 16, 256),
+    Benchmark(interpolate, 1 << 16, 256),
+    Benchmark(median, 1 << 15, 256),
+    Benchmark(planar, 32, 1),
+    Benchmark(tree_scan, 1 << 17, 1024),
+    Benchmark(heat, 64, 8),
+    Benchmark(crc, 1 << 16, 512),
+    Benchmark(insert, 1 << 19, 1024),
+    Benchmark(orbit, 1 << 15, 256),
+    Benchmark(fir, 1 << 17, 512),
 ]
