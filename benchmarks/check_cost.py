@@ -15,11 +15,11 @@ import click
 
 from benchmarks.cases import BENCHMARKS
 from benchmarks.run import simulate
-from hsaref.sim.device.engine import waits
-from hsaref.sim.device.engine.cohort import Cohort
-from hsaref.sim.device.engine.grid import Grid
-from hsaref.sim.device.waves import access
-from hsaref.sim.device.waves.patterns import Pattern
+from hsaref.device.engine import waits
+from hsaref.device.engine.cohort import Cohort
+from hsaref.device.engine.grid import Grid
+from hsaref.device.waves import access
+from hsaref.device.waves.patterns import Pattern
 
 ALWAYS_ON = (
     (Pattern, "__init__"),

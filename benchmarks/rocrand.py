@@ -16,7 +16,7 @@ import numpy as np
 
 from benchmarks.cases import BENCHMARKS
 from benchmarks.run import Timing, report, simulate
-from hsaref.sim.device.engine.grid import Grid
+from hsaref.device.engine.grid import Grid
 
 GENERATORS = {"xorwow": 401, "mrg32k3a": 402, "mtgp32": 403, "philox": 404, "sobol32": 501}
 # The type of the numbers, the function's last arguments, and the mean and variance that they should have.

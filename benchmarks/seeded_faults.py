@@ -25,7 +25,7 @@ class Fault(NamedTuple):
     first: str
 
 
-PROCESSOR, LOADER, PACKETS = "sim/device/processor.py", "sim/executable.py", "abi/packets.py"
+PROCESSOR, LOADER, PACKETS = "device/processor.py", "sim/executable.py", "abi/packets.py"
 FAULTS = [
     Fault("barrier bit ignored", PROCESSOR, "return Reason.BARRIER_BIT", "pass", "ordering"),
     Fault("signal decremented twice", "sim/queue.py", "signal.value -= 1", "signal.value -= 2", "dispatch"),
@@ -76,12 +76,12 @@ FAULTS = [
     ),
     Fault(
         "partial workgroup dropped",
-        "sim/device/engine/layout.py",
+        "device/engine/layout.py",
         "-(-items // size) for",
         "max(1, items // size) for",
         "grids",
     ),
-    Fault("workgroup y not wrapped", "sim/device/engine/layout.py", "// size[0] % size[1]", "// size[0]", "grids"),
+    Fault("workgroup y not wrapped", "device/engine/layout.py", "// size[0] % size[1]", "// size[0]", "grids"),
     Fault(
         "end time is the start time", PROCESSOR, "started.start, self.host.clock()", "(started.start,) * 2", "profiling"
     ),

@@ -54,15 +54,15 @@ if TYPE_CHECKING:
     from hsaref.core.values import LoadedCodeObject as LoadedCodeObject
     from hsaref.core.values import Symbol as Symbol
     from hsaref.core.values import Timestamps as Timestamps
+    from hsaref.device.observer import Observer as Observer
     from hsaref.errors import CompileError as CompileError
     from hsaref.errors import Error as Error
     from hsaref.errors import HsaError as HsaError
     from hsaref.errors import KernelFault as KernelFault
     from hsaref.errors import WaitTimeout as WaitTimeout
-    from hsaref.sim.device.observer import Observer as Observer
-    from hsaref.sim.device.tools.statistics import Statistics as Statistics
     from hsaref.tools.debugger import Debugger as Debugger
     from hsaref.tools.injection import Injector as Injector
+    from hsaref.tools.statistics import Statistics as Statistics
     from hsaref.tools.tracing import trace as trace
 
 _HOMES = {
@@ -107,9 +107,9 @@ _HOMES = {
     "hsaref.codeobject.occupancy": ["Occupancy", "occupancy"],
     "hsaref.compiler": ["compile"],
     "hsaref.errors": ["CompileError", "Error", "HsaError", "KernelFault", "WaitTimeout"],
-    "hsaref.sim.device.observer": ["Observer"],
+    "hsaref.device.observer": ["Observer"],
     "hsaref.core.hang": ["Hang"],
-    "hsaref.sim.device.tools.statistics": ["Statistics"],
+    "hsaref.tools.statistics": ["Statistics"],
     "hsaref.tools.debugger": ["Debugger"],
     "hsaref.tools.injection": ["Injector"],
     "hsaref.tools.tracing": ["trace"],

@@ -11,7 +11,7 @@ from hsaref.errors import Error
 
 if TYPE_CHECKING:
     from hsaref.core.runtime import Runtime
-    from hsaref.sim.device.observer import Observer
+    from hsaref.device.observer import Observer
 
 _RUNTIMES = {"sim": ("hsaref.sim.runtime", "SimRuntime"), "hw": ("hsaref.hw.runtime", "HwRuntime")}
 

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from hsaref.abi.status import Status
     from hsaref.core.hang import Hang
-    from hsaref.sim.device.report import Report
+    from hsaref.device.report import Report
 
 
 def how_to_install(extra: str) -> str:

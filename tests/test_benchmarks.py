@@ -11,7 +11,7 @@ from click.testing import CliRunner
 
 from benchmarks import cases, run, small_work
 from benchmarks.cases import BENCHMARKS
-from hsaref.sim.device.engine import program
+from hsaref.device.engine import program
 from tests import tools
 from tests.exec import support
 

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import hsaref
 from benchmarks.stress.common import Broken, code, open_runtime
-from hsaref.sim.device.scheduler import LINGER
+from hsaref.device.scheduler import LINGER
 
 
 class Usage(NamedTuple):

@@ -15,9 +15,9 @@ from benchmarks.stress import frame
 from benchmarks.stress.common import Broken
 from benchmarks.stress.frame import RECORD, REGISTERS, VECTORS_AT, WAVES
 from benchmarks.stress.rig import Outcome, Rig
+from hsaref.device.engine.kernel import kernel_at
+from hsaref.device.memory import LDS_APERTURE, SCRATCH_APERTURE
 from hsaref.isa import IllegalInstruction, Opcode, decode, disassemble, opcodes
-from hsaref.sim.device.engine.kernel import kernel_at
-from hsaref.sim.device.memory import LDS_APERTURE, SCRATCH_APERTURE
 from tests.isa import samples as untyped_samples
 
 samples: Any = untyped_samples

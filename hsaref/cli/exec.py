@@ -33,7 +33,7 @@ def command(program: tuple[str, ...], target: str | None, trace: str | None, **o
         if sys.platform != "linux":
             raise Error(f"hsaref exec needs Linux, as ROCm does, and this is {sys.platform}")
         from hsaref.kfd import launch, machine
-        from hsaref.sim.device.tools import trace_file
+        from hsaref.tools import trace_file
 
         options = {name: value for name, value in options.items() if value is not None}
         machine.describe(target or machine.USUAL_TARGETS[0], **options)

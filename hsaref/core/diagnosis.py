@@ -24,7 +24,7 @@ from hsaref.text import printable
 if TYPE_CHECKING:
     from hsaref.core.queue import Queue
     from hsaref.core.runtime import Runtime
-    from hsaref.sim.device.engine.grid import Progress
+    from hsaref.device.engine.grid import Progress
 
 # A copy waits for its signals as this packet does.
 _LIKE_A_COPY = BarrierAndPacket()

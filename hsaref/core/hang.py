@@ -10,7 +10,7 @@ from hsaref.core.signal import signal_label
 from hsaref.text import printable
 
 if TYPE_CHECKING:
-    from hsaref.sim.device.engine.grid import Progress
+    from hsaref.device.engine.grid import Progress
 
 Reason = Literal[
     "dependency", "unpublished", "unannounced", "barrier-bit", "overlap", "scratch", "ready",

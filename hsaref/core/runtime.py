@@ -37,8 +37,8 @@ if TYPE_CHECKING:
     from hsaref.core.executable import Executable, Reader
     from hsaref.core.hang import Hang
     from hsaref.core.kernel import KernelFacts
-    from hsaref.sim.device.observer import Observer, Observers
-    from hsaref.sim.device.report import Report
+    from hsaref.device.observer import Observer, Observers
+    from hsaref.device.report import Report
     from hsaref.tools.injection import Injector
     from hsaref.tools.recorder import SignalTimes
 

@@ -7,7 +7,7 @@ import signal
 import threading
 import time
 
-from hsaref.sim.device.scheduler import THREAD_NAME, Scheduler, Task, quick_switching
+from hsaref.device.scheduler import THREAD_NAME, Scheduler, Task, quick_switching
 
 # Between looks at idle queues: short just after work, when more is likely, and then longer and longer.
 _SHORTEST_SLEEP = 50e-6

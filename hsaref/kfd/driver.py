@@ -17,6 +17,10 @@ from hsaref.abi import kfd
 from hsaref.abi.kfd import Ioctl, Kfd
 from hsaref.abi.layout import Layout
 from hsaref.callsite import caller
+from hsaref.device.findings import Findings
+from hsaref.device.gpu import Gpu
+from hsaref.device.memory import APERTURE_SIZE, LDS_APERTURE, SCRATCH_APERTURE
+from hsaref.device.observer import Hooks, Observer, Observers, call
 from hsaref.errors import HsaError, KernelFault
 from hsaref.kfd import topology
 from hsaref.kfd.device import Device
@@ -24,10 +28,6 @@ from hsaref.kfd.events import Events
 from hsaref.kfd.machine import FIRST_GPU_ID, Machine
 from hsaref.kfd.memory import ADDRESS_LIMIT, Memory
 from hsaref.kfd.queues import Queue, gpu_counter
-from hsaref.sim.device.findings import Findings
-from hsaref.sim.device.gpu import Gpu
-from hsaref.sim.device.memory import APERTURE_SIZE, LDS_APERTURE, SCRATCH_APERTURE
-from hsaref.sim.device.observer import Hooks, Observer, Observers, call
 
 # The first with event ages. Claiming no more keeps later ROCr from asking for what we lack.
 _VERSION = 1, 14
@@ -77,7 +77,7 @@ class Driver:
 
     def _start_checks(self) -> None:
         if self.machine.checks == "all" and not self._checks:
-            from hsaref.sim.device.checks import all_checks
+            from hsaref.device.checks import all_checks
 
             self._checks = all_checks(self.memory.space, self.findings, sees_host=False)
             for check in self._checks:

@@ -17,8 +17,8 @@ from hsaref.errors import Error
 from hsaref.kfd import hooks, installation, machine
 from hsaref.kfd.callers import NativeCaller
 from hsaref.native import library
-from hsaref.sim.device.tools.timeline import Timeline
-from hsaref.sim.device.tools.trace_file import TraceFile
+from hsaref.tools.timeline import Timeline
+from hsaref.tools.trace_file import TraceFile
 
 CANNOT_RUN = 125
 _LAST_SECONDS = 5

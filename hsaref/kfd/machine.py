@@ -8,8 +8,8 @@ from typing import NamedTuple
 
 from hsaref.abi.status import Status
 from hsaref.codeobject.targets import DEFAULT_TARGET, SIMULATED, Target
+from hsaref.device.findings import Suppression, check_options
 from hsaref.errors import Error, HsaError
-from hsaref.sim.device.findings import Suppression, check_options
 
 USUAL_TARGETS = (DEFAULT_TARGET, "gfx90a")
 # ROCr and libraries size their grids by this. Fewer slow large copies down, and more slow small jobs.

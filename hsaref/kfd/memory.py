@@ -21,12 +21,12 @@ from numpy.typing import NDArray
 
 from hsaref.abi import kfd
 from hsaref.abi.kfd import MemoryFlag
+from hsaref.device.memory import REMEMBERED_FREES, AddressSpace, Region
+from hsaref.device.pages import address_of
 from hsaref.kfd import atomics
 from hsaref.kfd.hooks import c_function
 from hsaref.kfd.machine import FIRST_GPU_ID
 from hsaref.native.memfd import memory_file
-from hsaref.sim.device.memory import REMEMBERED_FREES, AddressSpace, Region
-from hsaref.sim.device.pages import address_of
 
 ADDRESS_LIMIT = 1 << 47
 _WINDOW = 1 << 28

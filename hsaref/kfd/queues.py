@@ -14,15 +14,15 @@ from hsaref.abi.packets import KernelDispatchPacket
 from hsaref.abi.queue import AmdQueue, QueueProperty
 from hsaref.abi.signal import AmdSignal
 from hsaref.abi.status import Status
+from hsaref.device.gpu import REAL_TIME_HERTZ
+from hsaref.device.processor import Host, PacketProcessor
 from hsaref.errors import HsaError, KernelFault
 from hsaref.kfd import atomics
 from hsaref.kfd.machine import FIRST_GPU_ID
-from hsaref.sim.device.gpu import REAL_TIME_HERTZ
-from hsaref.sim.device.processor import Host, PacketProcessor
 
 if TYPE_CHECKING:
+    from hsaref.device.engine import Gpu, Grid
     from hsaref.kfd.driver import Driver
-    from hsaref.sim.device.engine import Gpu, Grid
 
 # What the firmware stores in a queue's inactive signal (ROCr's amd_aql_queue.cpp).
 _NEEDS_SCRATCH = 1

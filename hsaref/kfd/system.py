@@ -9,9 +9,9 @@ from ctypes import c_char_p, c_int, c_size_t, c_uint32, c_ulong, c_void_p
 from typing import TYPE_CHECKING
 
 from hsaref.abi.kfd import DEVICE, TOPOLOGY
+from hsaref.device.gpu import REAL_TIME_HERTZ
 from hsaref.kfd.hooks import c_function, callback
 from hsaref.native.memfd import memory_file
-from hsaref.sim.device.gpu import REAL_TIME_HERTZ
 
 if TYPE_CHECKING:
     from hsaref.kfd.driver import Driver

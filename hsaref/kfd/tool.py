@@ -15,12 +15,12 @@ from hsaref.abi import rocr
 from hsaref.abi.enums import PoolFlag
 from hsaref.abi.rocr import LoadedInfo
 from hsaref.abi.status import Status
+from hsaref.device.memory import SCALAR_SLACK
+from hsaref.device.observer import CodeLoad
 from hsaref.errors import Error
 from hsaref.kfd.hooks import c_function, callback, libc, redirect
 from hsaref.kfd.settings import TOOL_LIBRARY
 from hsaref.native.library import Rocr
-from hsaref.sim.device.memory import SCALAR_SLACK
-from hsaref.sim.device.observer import CodeLoad
 
 if TYPE_CHECKING:
     from hsaref.kfd.driver import Driver

@@ -5,8 +5,8 @@ from __future__ import annotations
 import os
 
 from hsaref.abi.kfd import TOPOLOGY, Sysfs
+from hsaref.device.gpu import GWS_RESOURCES, SHADER_HERTZ
 from hsaref.kfd.machine import FIRST_GPU_ID, Machine
-from hsaref.sim.device.gpu import GWS_RESOURCES, SHADER_HERTZ
 
 _FIRST_RENDER_MINOR = 128
 _AMD = 0x1002

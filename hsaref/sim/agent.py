@@ -18,10 +18,10 @@ from hsaref.core.memory import MemoryPool
 from hsaref.core.queue import Queue
 from hsaref.core.signal import Signal
 from hsaref.core.values import AgentInfo, Isa, PoolInfo
+from hsaref.device.gpu import Gpu
+from hsaref.device.memory import SCALAR_SLACK
+from hsaref.device.pages import PAGE
 from hsaref.errors import HsaError
-from hsaref.sim.device.gpu import Gpu
-from hsaref.sim.device.memory import SCALAR_SLACK
-from hsaref.sim.device.pages import PAGE
 
 if TYPE_CHECKING:
     from hsaref.sim.runtime import SimRuntime

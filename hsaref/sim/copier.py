@@ -10,8 +10,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hsaref.core.signal import Signal
+from hsaref.device.observer import Copy, Observers, SignalEvent, notify
 from hsaref.errors import HsaError, ObserverError
-from hsaref.sim.device.observer import Copy, Observers, SignalEvent, notify
 
 if TYPE_CHECKING:
     from hsaref.sim.signal import SimSignal

@@ -9,13 +9,13 @@ import time
 from types import FrameType
 from typing import TYPE_CHECKING
 
-from hsaref.sim.device.observer import Observers
-from hsaref.sim.device.processor import PacketProcessor
-from hsaref.sim.device.scheduler import THREAD_NAME
+from hsaref.device.observer import Observers
+from hsaref.device.processor import PacketProcessor
+from hsaref.device.scheduler import THREAD_NAME
 
 if TYPE_CHECKING:
     from hsaref.core.stalls import Waiter
-    from hsaref.sim.device.engine.grid import Grid
+    from hsaref.device.engine.grid import Grid
     from hsaref.sim.runtime import SimRuntime
 
 # Probing slows a kernel, so it takes a fifth of the time at most. Each try is twice as long as the last.

@@ -18,10 +18,10 @@ from hsaref.codeobject.kernels import descriptor_of, is_kernel
 from hsaref.core.agent import Agent
 from hsaref.core.executable import Executable, Reader
 from hsaref.core.values import LoadedCodeObject, Symbol
+from hsaref.device.memory import SCALAR_SLACK, Region
+from hsaref.device.observer import CodeLoad
+from hsaref.device.pages import PAGE, backing
 from hsaref.errors import HsaError
-from hsaref.sim.device.memory import SCALAR_SLACK, Region
-from hsaref.sim.device.observer import CodeLoad
-from hsaref.sim.device.pages import PAGE, backing
 from hsaref.text import printable
 
 if TYPE_CHECKING:

@@ -10,9 +10,9 @@ from numpy.typing import NDArray
 
 from hsaref.abi.integers import align_up
 from hsaref.abi.status import Status
+from hsaref.device.memory import AddressSpace, Region
+from hsaref.device.pages import PAGE, address_of, backing
 from hsaref.errors import HsaError
-from hsaref.sim.device.memory import AddressSpace, Region
-from hsaref.sim.device.pages import PAGE, address_of, backing
 
 # Device-local memory has made-up addresses, far from each other and from the host's own.
 DEVICE_START = 0x1000_0000_0000

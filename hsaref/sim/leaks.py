@@ -5,8 +5,8 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 from hsaref.core.resource import Kind
-from hsaref.sim.device.engine.explain import allocation
-from hsaref.sim.device.report import Report
+from hsaref.device.engine.explain import allocation
+from hsaref.device.report import Report
 
 if TYPE_CHECKING:
     from hsaref.sim.runtime import SimRuntime

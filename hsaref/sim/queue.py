@@ -12,16 +12,16 @@ from hsaref.abi.signal import AmdSignal, SignalKind
 from hsaref.abi.status import Status
 from hsaref.core.queue import Queue
 from hsaref.core.signal import Signal
+from hsaref.device.gpu import WAVES_PER_COMPUTE_UNIT
+from hsaref.device.memory import LDS_APERTURE, SCRATCH_APERTURE
+from hsaref.device.observer import Doorbell, SignalEvent
+from hsaref.device.processor import Host, PacketProcessor, Reason
 from hsaref.errors import HsaError
-from hsaref.sim.device.gpu import WAVES_PER_COMPUTE_UNIT
-from hsaref.sim.device.memory import LDS_APERTURE, SCRATCH_APERTURE
-from hsaref.sim.device.observer import Doorbell, SignalEvent
-from hsaref.sim.device.processor import Host, PacketProcessor, Reason
 
 if TYPE_CHECKING:
     from hsaref.core.diagnosis import Pending
+    from hsaref.device.engine import Grid
     from hsaref.sim.agent import SimAgent
-    from hsaref.sim.device.engine import Grid
     from hsaref.sim.runtime import SimRuntime
 
 

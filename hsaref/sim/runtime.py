@@ -25,14 +25,14 @@ from hsaref.core.queue import Queue
 from hsaref.core.runtime import Runtime
 from hsaref.core.signal import Signal
 from hsaref.core.values import Capability, Isa
+from hsaref.device.findings import Findings, Suppression, check_options
+from hsaref.device.memory import AddressSpace, Region
+from hsaref.device.observer import Copy, Hooks, HostAccess, Observers, SignalEvent, call
+from hsaref.device.pages import MAP_FROM
+from hsaref.device.scheduler import Scheduler, ShuffledScheduler
 from hsaref.errors import Error, HsaError
 from hsaref.sim.agent import SimAgent
 from hsaref.sim.copier import Copier
-from hsaref.sim.device.findings import Findings, Suppression, check_options
-from hsaref.sim.device.memory import AddressSpace, Region
-from hsaref.sim.device.observer import Copy, Hooks, HostAccess, Observers, SignalEvent, call
-from hsaref.sim.device.pages import MAP_FROM
-from hsaref.sim.device.scheduler import Scheduler, ShuffledScheduler
 from hsaref.sim.heap import Heap
 from hsaref.sim.signal import SimSignal
 
@@ -78,7 +78,7 @@ class SimRuntime(Runtime):
         self.heap = Heap(self.memory)
         self.scheduler = Scheduler() if seed is None else ShuffledScheduler(seed)
         if checks == "all":
-            from hsaref.sim.device.checks import all_checks
+            from hsaref.device.checks import all_checks
 
             for check in all_checks(self.memory, self._findings, sees_host=True):
                 self.observers.add(check)

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 from hsaref.abi.integers import signed
 from hsaref.abi.signal import AmdSignal, Condition, SignalKind
 from hsaref.core.signal import Operation, Signal
-from hsaref.sim.device.observer import Copy, SignalEvent, call, notify
+from hsaref.device.observer import Copy, SignalEvent, call, notify
 
 if TYPE_CHECKING:
     from hsaref.sim.runtime import SimRuntime

@@ -10,17 +10,17 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from hsaref.core import stalls
+from hsaref.device.observer import Observer, QueueStop
 from hsaref.errors import Error
 from hsaref.hip.functions import Function
-from hsaref.sim.device.observer import Observer, QueueStop
 from hsaref.tools.breakpoints import Breakpoint, locate
 
 if TYPE_CHECKING:
     from hsaref.core.kernel import Kernel
     from hsaref.core.queue import Queue
     from hsaref.core.runtime import Runtime
-    from hsaref.sim.device.engine.events import KernelRun, Step, Workgroups
-    from hsaref.sim.device.report import Place
+    from hsaref.device.engine.events import KernelRun, Step, Workgroups
+    from hsaref.device.report import Place
 
 
 class Wave:

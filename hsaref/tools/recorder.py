@@ -13,7 +13,7 @@ from hsaref.abi.signal import AmdSignal
 from hsaref.core import stalls
 from hsaref.core.resource import hold, release
 from hsaref.errors import Error
-from hsaref.sim.device.tools.trace_file import COPIES, Slice, TraceFile, Track, packet_details, queue_track
+from hsaref.tools.trace_file import COPIES, Slice, TraceFile, Track, packet_details, queue_track
 
 if TYPE_CHECKING:
     from hsaref.core.agent import Agent

@@ -7,9 +7,9 @@ from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
 from hsaref.core.values import Capability
-from hsaref.sim.device.tools import trace_file
-from hsaref.sim.device.tools.timeline import Timeline
+from hsaref.tools import trace_file
 from hsaref.tools.recorder import SignalTimes
+from hsaref.tools.timeline import Timeline
 
 if TYPE_CHECKING:
     from hsaref.core.runtime import Runtime

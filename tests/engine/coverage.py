@@ -4,9 +4,9 @@ from collections import defaultdict
 from pathlib import Path
 
 from hsaref.codeobject.targets import SIMULATED
+from hsaref.device.instructions import SEMANTICS
+from hsaref.device.instructions.refused import refusal
 from hsaref.isa import opcodes
-from hsaref.sim.device.instructions import SEMANTICS
-from hsaref.sim.device.instructions.refused import refusal
 
 PAGE = Path(__file__).parents[2] / "docs" / "coverage.md"
 FAMILIES = {

@@ -4,9 +4,9 @@ import importlib
 import pkgutil
 
 from conformance import instructions
+from hsaref.device.instructions import SEMANTICS
+from hsaref.device.instructions.refused import refusal
 from hsaref.isa import opcodes
-from hsaref.sim.device.instructions import SEMANTICS
-from hsaref.sim.device.instructions.refused import refusal
 from tests.engine import coverage
 
 

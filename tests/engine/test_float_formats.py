@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from hsaref.sim.device.instructions.formats import nearest_half, widened
+from hsaref.device.instructions.formats import nearest_half, widened
 
 EVERY_HALF = np.arange(1 << 16, dtype="u2")
 

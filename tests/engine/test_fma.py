@@ -9,7 +9,7 @@ import pytest
 from conformance.instructions import float_model as model
 from conformance.instructions.float_model import F32, F64
 from conformance.instructions.test_float_arithmetic import tie_rows
-from hsaref.sim.device.instructions.fma import fma
+from hsaref.device.instructions.fma import fma
 from tests.checks.support import Machine
 
 

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import hsaref
-from hsaref.sim.device.engine.program import HOT
+from hsaref.device.engine.program import HOT
 
 # Registers are read as one type and written as another, alone and in pairs, under an EXEC that keeps changing.
 SOURCE = """

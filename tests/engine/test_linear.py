@@ -3,8 +3,8 @@
 import numpy as np
 import pytest
 
-from hsaref.sim.device.waves.linear import Linear, LinearPair, linear_pair
-from hsaref.sim.device.waves.registers import vector_word
+from hsaref.device.waves.linear import Linear, LinearPair, linear_pair
+from hsaref.device.waves.registers import vector_word
 
 SHAPE = (3, 64)
 

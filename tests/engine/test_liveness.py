@@ -7,7 +7,7 @@ import random
 import numpy as np
 
 import hsaref
-from hsaref.sim.device.engine import program
+from hsaref.device.engine import program
 
 PROGRAMS, WAVES, ALL = 400, 3, (1 << 64) - 1
 VECTORS = [f"v{number}" for number in range(2, 5)]

@@ -3,8 +3,8 @@
 import numpy as np
 import pytest
 
-from hsaref.sim.device.waves.lanes import POISON
-from hsaref.sim.device.waves.registers import Pair, RegisterFile, Registers, scalar_word, vector_word
+from hsaref.device.waves.lanes import POISON
+from hsaref.device.waves.registers import Pair, RegisterFile, Registers, scalar_word, vector_word
 
 WAVES, SLOTS = 9, 5
 

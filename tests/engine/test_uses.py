@@ -7,18 +7,18 @@ import pytest
 
 import hsaref
 from benchmarks.stress import streams
+from hsaref.device.engine import liveness
+from hsaref.device.engine.uses import ALWAYS_LIVE, uses
+from hsaref.device.gpu import Gpu
+from hsaref.device.instructions import SEMANTICS, Site
+from hsaref.device.memory import AddressSpace, Region
+from hsaref.device.waves.batch import Batch
+from hsaref.device.waves.fault import Fault
+from hsaref.device.waves.lanes import unpack
+from hsaref.device.waves.mode import Mode
+from hsaref.device.waves.registers import EXEC, FIRST_SCALAR_BIT, M0, SCC, scalar_word, vector_word
+from hsaref.device.waves.residents import Residents
 from hsaref.isa import IllegalInstruction, decode, disassemble, opcodes
-from hsaref.sim.device.engine import liveness
-from hsaref.sim.device.engine.uses import ALWAYS_LIVE, uses
-from hsaref.sim.device.gpu import Gpu
-from hsaref.sim.device.instructions import SEMANTICS, Site
-from hsaref.sim.device.memory import AddressSpace, Region
-from hsaref.sim.device.waves.batch import Batch
-from hsaref.sim.device.waves.fault import Fault
-from hsaref.sim.device.waves.lanes import unpack
-from hsaref.sim.device.waves.mode import Mode
-from hsaref.sim.device.waves.registers import EXEC, FIRST_SCALAR_BIT, M0, SCC, scalar_word, vector_word
-from hsaref.sim.device.waves.residents import Residents
 
 BASE, SIZE, MODE, SCALARS = 1 << 20, 8192, 0x3F0, 258
 MASK = 0x0F0F_3C3C_5A5A_FFF0

@@ -17,7 +17,7 @@ import pytest
 
 import hsaref
 from hsaref.codeobject.targets import SIMULATED
-from hsaref.sim.device.engine import program
+from hsaref.device.engine import program
 from tests import tools
 from tests.random_programs.generator import INPUTS, OUTPUTS, Generator
 

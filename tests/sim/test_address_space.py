@@ -3,8 +3,8 @@ import random
 import numpy as np
 import pytest
 
-from hsaref.sim.device import memory
-from hsaref.sim.device.memory import AddressSpace, Region
+from hsaref.device import memory
+from hsaref.device.memory import AddressSpace, Region
 
 
 def test_it_agrees_with_a_plain_list(monkeypatch):

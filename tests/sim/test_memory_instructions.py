@@ -8,9 +8,9 @@ from conformance.instructions.atomic_model import Atomic
 from conformance.instructions.harness import LANES, MEMORY, SCRATCH, Bench, Case
 from conformance.instructions.spaces import MAKE_RESOURCE, RESOURCE, resource
 from conformance.instructions.test_wave_sync import counting, gws, initialising
+from hsaref.device.instructions import SEMANTICS
+from hsaref.device.instructions.refused import refusal
 from hsaref.isa import Encoding, opcodes
-from hsaref.sim.device.instructions import SEMANTICS
-from hsaref.sim.device.instructions.refused import refusal
 
 
 @pytest.fixture

@@ -4,7 +4,7 @@ import pytest
 
 import hsaref
 from hsaref import BarrierAndPacket, BarrierOrPacket, BarrierValuePacket, Condition, PacketType
-from hsaref.sim.device.processor import Reason
+from hsaref.device.processor import Reason
 from tests.core.conftest import gpu, queue, runtime
 from tests.core.support import kernel, raises
 

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from hsaref.sim.device.engine.kernel import kernel_at
+from hsaref.device.engine.kernel import kernel_at
 from tests.checks.support import fault
 
 STORE = "\nglobal_store_dword v1, v2, s[4:5]"
@@ -43,7 +43,7 @@ def test_the_engine_looks_at_the_clock_between_matrix_instructions(m):
 
 
 def test_scratch_in_use_limits_the_workgroups_that_start(machines, monkeypatch):
-    monkeypatch.setattr("hsaref.sim.device.engine.grid.MOST_SCRATCH", 100 << 20)
+    monkeypatch.setattr("hsaref.device.engine.grid.MOST_SCRATCH", 100 << 20)
     m = machines(checks="default")
     body = "s_mov_b32 s6, 131052\nscratch_store_dword off, v0, s6\n1: s_sleep 1\ns_branch 1b"
     packet = m.queue.dispatch_packet(m.assemble(body), 64 * 40, 64, [m.gpu.zeros(1, "u4")])

@@ -7,7 +7,7 @@ import pytest
 from benchmarks.stress import fuzz, rig
 from benchmarks.stress.common import Broken
 from benchmarks.stress.cycles import Usage
-from hsaref.sim.device.engine.program import Block
+from hsaref.device.engine.program import Block
 from tests.hw.support import run_python
 
 
@@ -54,7 +54,7 @@ def test_random_work(run):
 
 
 def test_a_crash_of_the_simulator_is_noticed(monkeypatch):
-    monkeypatch.setattr("hsaref.sim.device.engine.program.Program.block", lambda *arguments: 1 / 0)
+    monkeypatch.setattr("hsaref.device.engine.program.Program.block", lambda *arguments: 1 / 0)
     [failure] = fuzz.fuzz([0]).failures
     assert "ZeroDivisionError" in failure
 

@@ -1,0 +1,75 @@
+"""Sets of addresses, made as cheaply as can be, since most are never asked about."""
+
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from hsaref.device.engine.accesses import Access
+
+Numbers: TypeAlias = NDArray[Any]
+
+_MOST_LOOSE_ADDRESSES = 1 << 20
+_MOST_LOOSE_PARTS = 1024
+
+
+class Ranges:
+    """Pieces of `size` bytes, at `starts + shift`. All lie from `start` up to `end`."""
+
+    __slots__ = ("end", "shift", "size", "start", "starts")
+
+    def __init__(self, start: int, end: int) -> None:
+        self.start, self.end = start, end
+        self.starts: Numbers | None = None  # None if there is one piece
+        self.shift, self.size = start, end - start
+
+    @classmethod
+    def of(cls, access: Access) -> "Ranges":
+        ranges, pattern = cls(access.start, access.end), access.span.pattern
+        if pattern.low != pattern.high and not 0 < pattern.stride <= access.size:
+            ranges.starts, ranges.shift, ranges.size = pattern.addresses, access.offset, access.size
+        return ranges
+
+    def spelled_out(self) -> Numbers:
+        return np.array([self.start]) if self.starts is None else self.starts.reshape(-1) + np.int64(self.shift)
+
+
+class Footprint:
+    def __init__(self) -> None:
+        self.start, self.end = 1 << 64, 0
+        self._loose: list[Ranges] = []
+        self._loose_addresses = 0
+        # Sorted, and apart from each other.
+        self._starts: Numbers | None = None
+        self._ends: Numbers
+
+    def add(self, ranges: Ranges) -> None:
+        self.start, self.end = min(self.start, ranges.start), max(self.end, ranges.end)
+        self._loose.append(ranges)
+        self._loose_addresses += 1 if ranges.starts is None else ranges.starts.size
+        if self._loose_addresses > _MOST_LOOSE_ADDRESSES or len(self._loose) > _MOST_LOOSE_PARTS:
+            # Merging costs as much as all that is held, so it waits until as much again has come.
+            held = 0 if self._starts is None else len(self._starts)
+            if self._loose_addresses + 16 * len(self._loose) > held:
+                self._merge()
+
+    def meets(self, starts: Numbers, size: int) -> Numbers:
+        """Whether each piece of that size has a byte in the set."""
+        self._merge()
+        assert self._starts is not None
+        before = np.searchsorted(self._starts, starts + size) - 1
+        return (before >= 0) & (self._ends[before] > starts)
+
+    def _merge(self) -> None:
+        if not self._loose:
+            return
+        starts = [ranges.spelled_out() for ranges in self._loose]
+        ends = [part + ranges.size for part, ranges in zip(starts, self._loose, strict=True)]
+        if self._starts is not None:
+            starts.append(self._starts)
+            ends.append(self._ends)
+        # Which start goes with which end makes no difference to the union.
+        first, last = np.sort(np.concatenate(starts)), np.sort(np.concatenate(ends))
+        is_gap = first[1:] > last[:-1]
+        self._starts, self._ends = first[np.append(True, is_gap)], last[np.append(is_gap, True)]
+        self._loose, self._loose_addresses = [], 0

@@ -1,0 +1,166 @@
+"""Who last read and wrote each cell of one memory."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+import numpy as np
+
+from hsaref.device.checks.wave_order import TIME_SHIFT, Numbers, WaveOrder
+from hsaref.device.engine.accesses import Access
+from hsaref.device.waves.lanes import WAVE_SIZE, Vector, expand
+
+PAGE_BITS = 12
+# A memory up to this size has all its cells from the start. A larger one gets them a page at a time.
+SMALL = 1 << 16
+# Reads are put off until a write comes near, which in most memory never happens, or until they take this much room.
+MOST_WAITING_READS = 1024
+MOST_WAITING_ADDRESSES = 1 << 22
+
+
+class Touch(NamedTuple):
+    """An access, without its hold on the machine's registers. Offsets count from the start of the memory."""
+
+    stamp: int
+    start: int
+    end: int
+    size: int
+    alignment: int
+    # From `start`, the lanes lie `stride` bytes apart if that is not 0, and are otherwise at `addresses + shift`.
+    stride: int
+    addresses: Vector | None
+    shift: Vector
+    shape: tuple[int, ...]
+    batch_waves: Numbers
+    lanes: Numbers | slice | None
+
+    @classmethod
+    def of(cls, access: Access, stamp: int) -> Touch:
+        pattern, base = access.span.pattern, access.region.start if access.region else 0
+        start, shift = access.start - base, access.offset - base
+        alignment = start | access.size | (0 if pattern.scale >= access.size else pattern.alignment)
+        is_even = pattern.stride and pattern.spread.values.shape == access.shape
+        return cls(
+            stamp,
+            start,
+            access.end - base,
+            access.size,
+            alignment & -alignment,
+            pattern.stride if is_even else 0,
+            None if is_even else pattern.addresses,
+            np.int64(shift) if pattern.bases is None else pattern.bases + shift,
+            access.shape,
+            access.step.waves,
+            pattern.lanes,
+        )
+
+    def offsets(self) -> Numbers:
+        if self.addresses is None:
+            return np.arange(self.start, self.end - self.size + 1, self.stride)
+        return expand(np.asarray(self.addresses + self.shift), self.shape).reshape(-1)  # type: ignore[no-any-return]
+
+    def waves(self) -> Numbers:
+        if self.lanes is None:
+            return self.batch_waves.repeat(self.shape[1])
+        return self.batch_waves.repeat(WAVE_SIZE)[self.lanes]
+
+
+class Shadow:
+    """A cell is as large as all accesses so far allow. It has the stamps of two writers and of two readers."""
+
+    def __init__(self, size: int, order: WaveOrder, is_dense: bool = False) -> None:
+        self._order = order
+        self._size = size
+        self._is_paged = size > SMALL and not is_dense
+        self._cell_bits = 4
+        # Each page's place among the cells, counted from 1.
+        self._pages: Numbers | None = None
+        self._pages_used = 0
+        self._stamps: dict[str, Numbers] = {}
+        self._waiting: list[Touch] = []
+        self._waiting_addresses = 0
+        # Outside these bounds nothing has been written, or read, that could still matter.
+        self.written = self.read = (size, 0)
+
+    def __getitem__(self, name: str) -> Numbers:
+        if name not in self._stamps:
+            room = 1 << self._pages_used.bit_length() + PAGE_BITS if self._is_paged else self._size + 15 & -16
+            self._stamps[name] = np.zeros(room >> self._cell_bits, np.int64)
+        return self._stamps[name]
+
+    def layers(self, *names: str) -> list[Numbers]:
+        return [self._stamps[name] for name in names if name in self._stamps]
+
+    def cells(self, touch: Touch) -> tuple[Numbers, Numbers]:
+        """Each cell that is touched, lane by lane, and the wave that touches it."""
+        if (bits := touch.alignment.bit_length() - 1) < self._cell_bits:
+            self._stamps = {name: each.repeat(1 << self._cell_bits - bits) for name, each in self._stamps.items()}
+            self._cell_bits = bits
+        cells, waves = touch.offsets() >> self._cell_bits, touch.waves()
+        if (count := touch.size >> self._cell_bits) > 1:
+            cells, waves = (cells[:, np.newaxis] + np.arange(count)).reshape(-1), waves.repeat(count)
+        return self._through_pages(cells) if self._is_paged else cells, waves
+
+    def _through_pages(self, cells: Numbers) -> Numbers:
+        if self._pages is None:
+            self._pages = np.zeros((self._size >> PAGE_BITS) + 2, np.int64)
+        bits = PAGE_BITS - self._cell_bits
+        pages = cells >> bits
+        places = self._pages[pages]
+        if not places.all():
+            new = pages[places == 0]
+            new = np.unique(new[np.append(True, new[1:] != new[:-1])])
+            self._pages[new] = np.arange(len(new)) + self._pages_used + 1
+            self._pages_used += len(new)
+            for name, old in list(self._stamps.items()):
+                if len(old) <= self._pages_used << bits:
+                    del self._stamps[name]
+                    self[name][: len(old)] = old
+            places = self._pages[pages]
+        return cells + (places - pages << bits)  # type: ignore[no-any-return]
+
+    def remember(self, name: str, cells: Numbers, waves: Numbers, stamp: int) -> None:
+        """For accesses that many waves may make at once. Two different waves are enough for one to differ from any."""
+        latest, stamps = self[name], waves + stamp
+        old = latest[cells]
+        if len(kept := self._order.beyond_barriers(old, waves)):
+            self["other " + name][cells[kept]] = old[kept]
+        latest[cells] = stamps
+        (lost,) = (latest[cells] != stamps).nonzero()
+        if len(lost):
+            self["other " + name][cells[lost]] = stamps[lost]
+
+    def add_read(self, touch: Touch) -> None:
+        self._waiting.append(touch)
+        self._waiting_addresses += _weight(touch)
+        if len(self._waiting) > MOST_WAITING_READS or self._waiting_addresses > MOST_WAITING_ADDRESSES:
+            self.catch_up(0, self._size)
+
+    def catch_up(self, start: int, end: int) -> None:
+        """Enter the reads that may overlap a range."""
+        for touch in self._waiting:
+            if touch.start < end and start < touch.end:
+                self.remember("read", *self.cells(touch), touch.stamp)
+                self.read = widened(self.read, touch)
+        self._keep([touch for touch in self._waiting if not (touch.start < end and start < touch.end)])
+
+    def forget_before(self, time: int, is_all: bool) -> None:
+        """Everything up to that time is ordered before all that follows."""
+        self._keep([touch for touch in self._waiting if touch.stamp >> TIME_SHIFT > time])
+        if is_all:
+            self.written = self.read = (self._size, 0)
+
+    def _keep(self, touches: list[Touch]) -> None:
+        self._waiting, self._waiting_addresses = touches, sum(map(_weight, touches))
+
+
+def _weight(touch: Touch) -> int:
+    return len(touch.batch_waves) + (0 if touch.addresses is None else touch.addresses.size)
+
+
+def widened(bounds: tuple[int, int], touch: Touch) -> tuple[int, int]:
+    return min(bounds[0], touch.start), max(bounds[1], touch.end)
+
+
+def overlaps(bounds: tuple[int, int], touch: Touch) -> bool:
+    return bounds[0] < touch.end and touch.start < bounds[1]

@@ -1,0 +1,129 @@
+"""What kind of access an instruction makes, as far as machine code shows it.
+
+Atomic loads and stores are ordinary instructions with cache bits ("Memory Model" in LLVM's AMDGPUUsage). In LDS they
+have none, and before gfx942 neither have stores, nor loads at workgroup scope. There the code around a load tells.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from functools import cached_property, partial
+from typing import TYPE_CHECKING
+
+from hsaref.device.lookahead import State, can_reach, compares_and_swaps, has_effect
+from hsaref.isa import Instruction, Kind, Operand
+
+if TYPE_CHECKING:
+    from hsaref.device.engine.accesses import Access
+    from hsaref.device.engine.events import KernelRun
+
+ADDRESS_ROLES = ("addr", "saddr", "vaddr", "sbase", "srsrc", "soffset")
+_ARITHMETIC = ("_add", "_sub", "_lshl", "_mad", "_mul", "_xor")
+_SWAPS = ("swap", "cmpst", "xchg")
+# Whether a way through the code changes a load's address, does arithmetic, and sleeps.
+_Way = tuple[bool, bool, bool]
+_NOUNS = {"read": "read", "write": "write", "atomic": "atomic update"}
+
+
+def marks_stores(run: KernelRun) -> bool:
+    """Whether atomic stores to global memory differ from plain ones. The same targets need buffer_wbl2 to release."""
+    return run.target.processor.architected_flat_scratch
+
+
+class Site:
+    """One instruction's reads, or writes, of one kind of memory."""
+
+    def __init__(self, access: Access) -> None:
+        self.run = run = access.step.run
+        self.pc, self.kind = access.pc, access.kind
+        self.noun = f"{access.size}-byte {_NOUNS[self.kind]}"
+        self._instruction = instruction = access.step.instruction
+        self._code = run.launch.gpu.memory.find(self.pc)
+        fields, is_global, marked = instruction.fields, access.space == "global", marks_stores(run)
+        # Before gfx942, glc with slc is a hint that the data will not be used again.
+        has_scope = fields.get("scc") or (fields.get("glc") and (marked or not fields.get("slc")))
+        self.is_uniform = access.is_scalar or access.end - access.start == access.size
+        self.writes = self.kind != "read"
+        # Volatile accesses look the same as atomic ones.
+        self.is_marked = self.kind == "atomic" or bool(has_scope and is_global)
+        self.may_be_atomic_store = self.kind == "write" and not (marked and is_global)
+        self.returns = self.kind == "read" or "vdst" in instruction.operands or bool(fields.get("glc"))
+        self.listens = self.is_marked and self.kind != "write" and self.returns
+
+    @property
+    def is_atomic(self) -> bool:
+        return self.is_marked or self.polls
+
+    @cached_property
+    def polls(self) -> bool:
+        """Whether it could be the receiving end of a flag or a lock, or the first load of a compare-and-swap loop."""
+        if self.kind == "write" or not self.returns:
+            return False
+        if self.is_marked and (self.kind == "read" or any(word in self._instruction.name for word in _SWAPS)):
+            return True
+        return self.leads_to_swap or self._can_reach((False, False, False), self._towards_itself)
+
+    @cached_property
+    def leads_to_swap(self) -> bool:
+        return self.kind == "read" and self._can_reach(0, self._towards_swap)
+
+    @cached_property
+    def _leads_to_call(self) -> bool:
+        return self.kind == "read" and self._can_reach(0, partial(self._towards_swap, or_call=True))
+
+    def _can_reach(self, state: State, visit: Callable[[int, Instruction, State], State | bool]) -> bool:
+        after, processor = self.pc + self._instruction.size, self._instruction.processor
+        return self._code is not None and can_reach(self._code, processor, after, state, visit)
+
+    def _towards_swap(self, pc: int, instruction: Instruction, state: int, or_call: bool = False) -> int | bool:
+        name = instruction.name
+        if compares_and_swaps(name):
+            return name.startswith("ds_") == self._instruction.name.startswith("ds_")
+        if or_call and name == "s_swappc_b64":
+            return True
+        # Unoptimised code keeps its variables in scratch, and reaches them by flat stores.
+        return False if has_effect(name) and not name.startswith("flat_store") else state
+
+    def _towards_itself(self, pc: int, instruction: Instruction, state: _Way) -> _Way | bool:
+        """A way back to this instruction is a spin if it stores nothing, and keeps the address or sleeps."""
+        name, (changes_address, computes, sleeps) = instruction.name, state
+        if pc == self.pc:
+            return sleeps or not (changes_address and computes)
+        if has_effect(name):
+            return False
+        address = [operand for role, operand in self._instruction.operands.items() if role in ADDRESS_ROLES]
+        results = [
+            operand for role, operand in instruction.operands.items() if role in ("vdst", "sdst", "vdata", "sdata")
+        ]
+        return (
+            changes_address or any(_overlap(result, part) for result in results for part in address),
+            computes or any(word in name for word in _ARITHMETIC),
+            sleeps or name == "s_sleep",
+        )
+
+    def goes_with(self, other: Site) -> bool:
+        """Whether the two may meet with nothing to order them."""
+        if not (self.writes or other.writes) or (self.is_marked and other.is_marked):
+            return True
+        if self.kind == "write" and not self.is_marked:
+            return self.may_be_atomic_store and other.polls
+        if other.kind == "write" and not other.is_marked:
+            return other.may_be_atomic_store and self.polls
+        return (self.is_atomic and other.is_atomic) or self._may_swap_like(other) or other._may_swap_like(self)
+
+    def _may_swap_like(self, other: Site) -> bool:
+        """Unoptimised code has its compare-and-swap in a function."""
+        return compares_and_swaps(other._instruction.name) and self._leads_to_call
+
+
+def _overlap(a: Operand, b: Operand) -> bool:
+    is_register = a.kind is b.kind and a.kind in (Kind.SGPR, Kind.VGPR)
+    return is_register and a.index < b.index + b.dwords and b.index < a.index + a.dwords
+
+
+def site_of(access: Access) -> Site:
+    sites: dict[object, Site] = access.step.run.notes.setdefault(Site, {})
+    key = (access.pc, access.space, access.kind)
+    if key not in sites:
+        sites[key] = Site(access)
+    return sites[key]

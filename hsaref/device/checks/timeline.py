@@ -1,0 +1,164 @@
+"""What each dispatch, copy and host access is ordered after, by barrier bits, barrier packets and signals."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from hsaref.abi.packets import FenceScope, KernelDispatchPacket, PacketType
+from hsaref.device.checks.clocks import EMPTY, WINDOW, Clock
+from hsaref.device.observer import Copy, Doorbell, Observer, PacketRun, QueueStop, SignalEvent
+
+if TYPE_CHECKING:
+    from hsaref.device.engine.events import KernelRun
+
+
+class Operation:
+    """A packet, a copy or an access by the host."""
+
+    def __init__(self, number: int, name: str, after: Clock, gpu: int | None = None) -> None:
+        self.number = number
+        self.name = name
+        self.gpu = gpu
+        self.run: KernelRun | None = None
+        self.is_abandoned = False
+        self.after = after
+        # What was known at its last acquire fence of each scope.
+        self.acquired = {FenceScope.AGENT: after, FenceScope.SYSTEM: after}
+
+    def learn(self, clock: Clock) -> None:
+        """Through an atomic. The fences inside a kernel are taken on trust."""
+        self.after |= clock
+        self.acquired = {scope: known | clock for scope, known in self.acquired.items()}
+
+    def as_ended(self, release: int = FenceScope.SYSTEM) -> Clock:
+        return self.after.including(self.number, release)
+
+
+class _Queue:
+    def __init__(self) -> None:
+        # Every later packet comes after `floor`; one with the barrier bit, after `ended` too.
+        self.floor = self.ended = EMPTY
+        self.acquired = {FenceScope.AGENT: EMPTY, FenceScope.SYSTEM: EMPTY}
+        self.submitted: dict[int, Clock] = {}
+        self.running: dict[int, Operation] = {}
+
+    def acquire(self, clock: Clock, fence: int) -> None:
+        self.acquired = {scope: clock if fence >= scope else known for scope, known in self.acquired.items()}
+
+
+class Timeline(Observer):
+    """The host's threads count as one."""
+
+    def __init__(self, sees_host: bool) -> None:
+        self.sees_host = sees_host
+        self.host = EMPTY
+        self.count = 0
+        self.signals: dict[int, Clock] = {}
+        self._queues: dict[int, _Queue] = {}
+        self._copies: dict[int, Clock] = {}
+        self._ends: dict[tuple[int, int], Clock] = {}
+        self._just_ended = EMPTY
+
+    @property
+    def is_idle(self) -> bool:
+        return not self._copies and not any(queue.submitted or queue.running for queue in self._queues.values())
+
+    def is_forgotten(self, operation: Operation) -> bool:
+        return operation.is_abandoned or self.count - operation.number >= WINDOW
+
+    def is_settled(self, operation: Operation) -> bool:
+        """Whether it is ordered before all that has been submitted, and all that will be."""
+        number = operation.number
+        if self.is_forgotten(operation):
+            return True
+        if not self.host.has(number, FenceScope.SYSTEM):
+            return False
+        clocks = [next(iter(self._copies.values()))] if self._copies else []
+        for queue in self._queues.values():
+            clocks += [next(iter(queue.submitted.values()))] if queue.submitted else []
+            clocks += [each.after for each in queue.running.values()]
+        return all(clock.has(number, FenceScope.SYSTEM) for clock in clocks)
+
+    def begin(self, name: str, after: Clock, gpu: int | None = None) -> Operation:
+        self.count += 1
+        return Operation(self.count, name, after, gpu)
+
+    def running(self, queue: int, number: int) -> Operation | None:
+        return self._queues[queue].running.get(number) if queue in self._queues else None
+
+    def start_copy(self, copy: Copy) -> Operation:
+        operation = self.begin("an asynchronous copy", self._copies.pop(copy.number))
+        self._just_ended = operation.as_ended()
+        return operation
+
+    def _queue(self, number: int) -> _Queue:
+        if number not in self._queues:
+            self._queues[number] = _Queue()
+        return self._queues[number]
+
+    def on_copy_submit(self, copy: Copy) -> None:
+        self._copies[copy.number] = self.host
+
+    def on_doorbell(self, doorbell: Doorbell) -> None:
+        # Another producer's slot may still be unpublished. That packet comes after whatever the host does until then.
+        published = [index for index, packet in doorbell.packets.items() if packet.type != PacketType.INVALID]
+        self._queue(doorbell.queue).submitted.update(dict.fromkeys(published, self.host))
+
+    def on_packet_start(self, run: PacketRun) -> None:
+        queue = self._queue(run.queue)
+        submitted = queue.submitted.pop(run.number, None)
+        if submitted is None:  # it was published after the doorbell, or that was rung through a pointer
+            everything = (1 << WINDOW) - 1
+            submitted = Clock(self.count, everything, everything, everything)
+        queue.floor = queue.floor | submitted | (queue.ended if run.packet.barrier else EMPTY)
+        operation = self.begin(f"packet {run.number} of queue {run.queue}", queue.floor, run.gpu)
+        queue.acquire(queue.floor, run.packet.acquire)
+        operation.acquired = queue.acquired
+        queue.running[run.number] = operation
+
+    def on_packet_end(self, run: PacketRun) -> None:
+        queue = self._queues[run.queue]
+        operation = queue.running.pop(run.number)
+        self._just_ended = clock = operation.as_ended(run.packet.release)
+        queue.ended |= clock
+        if isinstance(run.packet, KernelDispatchPacket):
+            self._ends[run.queue, run.number] = clock
+            if len(self._ends) > WINDOW:
+                del self._ends[next(iter(self._ends))]
+        else:
+            queue.floor = clock
+            queue.acquire(clock, run.packet.acquire)
+
+    def on_queue_stop(self, stop: QueueStop) -> None:
+        if queue := self._queues.pop(stop.queue, None):
+            for operation in queue.running.values():
+                operation.is_abandoned = True
+            # Whoever learns that a queue has stopped knows that nothing of it runs.
+            self.host |= queue.ended.including(0, FenceScope.SYSTEM)
+
+    def on_signal(self, event: SignalEvent) -> None:
+        handle, by = event.handle, event.by
+        if event.operation in ("create", "destroy"):
+            self.signals.pop(handle, None)
+        elif event.awaited:
+            self.host |= self._ends.pop(event.awaited, EMPTY)
+        elif event.operation == "read_index":
+            self.host |= self._queues[handle].ended if handle in self._queues else EMPTY
+        elif event.operation == "load":
+            self._load(self.signals.get(handle, EMPTY) if self.sees_host else self.host, by)
+        elif by is None:
+            if event.operation in ("exchange", "cas"):
+                self.host |= self.signals.get(handle, EMPTY)
+            self.signals[handle] = self.signals.get(handle, EMPTY) | self.host
+        elif self.sees_host:
+            self.signals[handle] = self.signals.get(handle, EMPTY) | self._just_ended
+        else:
+            self.host |= self._just_ended
+
+    def _load(self, clock: Clock, by: PacketRun | Copy | None) -> None:
+        if by is None:
+            self.host |= clock
+        elif isinstance(by, Copy):
+            self._copies[by.number] |= clock
+        else:
+            self._queues[by.queue].running[by.number].after |= clock

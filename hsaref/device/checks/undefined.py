@@ -1,0 +1,176 @@
+"""Which bits of memory nobody has given a value: a mask with a byte for each byte, laid out like the memory itself."""
+
+from __future__ import annotations
+
+import copy
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from hsaref.device.engine.accesses import Access
+from hsaref.device.memory import Region
+from hsaref.device.pages import backing, with_padding
+from hsaref.device.waves.lanes import POISON
+from hsaref.device.waves.residents import Residents
+from hsaref.device.waves.spans import AnySpan
+
+Bytes: TypeAlias = NDArray[np.uint8]
+
+PAGE_BITS = 12
+_POISONED_PAGE = np.full(1 << PAGE_BITS - 2, POISON, np.uint32).view(np.uint8)
+_POISONED_PAIR = POISON << 32 | POISON
+# Nobody has touched the page; it has been poisoned, and may have undefined bits; or it has none.
+_FRESH, _MASKED, _DEFINED = range(3)
+
+
+def _over(span: AnySpan, field: str, array: NDArray[Any]) -> AnySpan:
+    """The same lanes and addresses, in another array."""
+    other = copy.copy(span)
+    setattr(other, field, array)
+    return other
+
+
+class GlobalMask:
+    """A page is poisoned, and its mask takes memory, only once it is touched."""
+
+    def __init__(self, region: Region, is_exposed: bool, is_fresh: bool = True) -> None:
+        # Not the region, which holds this object.
+        self._data, self._start = region.data, region.start
+        # The host may write without our seeing, so only bytes that are still poison count.
+        self._is_exposed = is_exposed
+        self._pages = np.zeros(-(-region.size >> PAGE_BITS), np.uint8)
+        self._mask: Bytes | None = None
+        if not is_fresh:
+            self._pages[:] = _DEFINED
+
+    @property
+    def mask(self) -> Bytes:
+        if self._mask is None:
+            self._mask = backing(len(self._data) + 3, 16)[:-3]  # room for a widened atomic
+        return self._mask
+
+    def _pages_of(self, start: int, end: int) -> slice:
+        return slice(start >> PAGE_BITS, (end - 1 >> PAGE_BITS) + 1)
+
+    def is_defined(self, start: int, end: int) -> bool:
+        return bool(self._pages[self._pages_of(start, end)].min(initial=_DEFINED) == _DEFINED)
+
+    def poison(self, start: int, end: int) -> None:
+        pages = self._pages_of(start, end)
+        self._poison(np.flatnonzero(self._pages[pages] == _FRESH) + pages.start)
+
+    def _poison(self, pages: NDArray[np.intp]) -> None:
+        if not len(pages):
+            return
+        self._pages[pages] = _MASKED
+        whole, rest = divmod(len(self._data), 1 << PAGE_BITS)
+        if pages[-1] == whole:
+            self._data[-rest:], self.mask[-rest:] = _POISONED_PAGE[:rest], 0xFF
+            pages = pages[:-1]
+        if len(pages):
+            for array, filling in ((self._data, _POISONED_PAGE), (self.mask, 0xFF)):
+                array[: whole << PAGE_BITS].reshape(whole, -1)[pages] = filling
+
+    def define(self, start: int, end: int) -> None:
+        """Call it before the bytes are written."""
+        first, last = -(-start >> PAGE_BITS), end >> PAGE_BITS
+        if end == len(self._data):
+            last = len(self._pages)
+        inside = self._pages[first:last]
+        if len(inside) == 0:
+            edges = [(start, end)]
+        else:
+            edges = [(start, first << PAGE_BITS), (last << PAGE_BITS, end)]
+            if self._mask is not None and (inside == _MASKED).any():
+                self._mask[first << PAGE_BITS : last << PAGE_BITS] = 0
+            inside[:] = _DEFINED
+        for low, high in edges:
+            if low < high and not self.is_defined(low, high):
+                self.poison(low, high)
+                self.mask[low:high] = 0
+
+    def bits(self, start: int, end: int) -> Bytes:
+        self.poison(start, end)
+        self._recheck(start, end)
+        return self.mask[start:end]
+
+    def set_bits(self, start: int, bits: Bytes) -> None:
+        self.unsettle(start, start + len(bits))
+        self.mask[start : start + len(bits)] = bits
+
+    def unsettle(self, start: int, end: int) -> None:
+        """Undefined bits are about to be stored somewhere in a range."""
+        pages = self._pages[self._pages_of(start, end)]
+        pages[pages == _DEFINED] = _MASKED
+
+    def span(self, access: Access) -> AnySpan | None:
+        """The access's part of the mask; None where that is known to be all 0."""
+        start, end = access.start - self._start, min(access.end - self._start, len(self._data))
+        if self.is_defined(start, end):
+            return None
+        pages = self._pages[self._pages_of(start, end)]
+        if len(pages) <= 2 or 0 < access.span.pattern.stride <= 1 << PAGE_BITS:
+            self.poison(start, end)
+        elif pages.min() == _FRESH:
+            offsets = access.addresses - self._start
+            touched = np.concatenate([offsets, np.minimum(offsets + access.size, end) - 1]) >> PAGE_BITS
+            self._poison(np.unique(touched[self._pages[touched] == _FRESH]))
+        beyond = access.end - self._start - len(self._data)
+        if beyond > 0 and access.is_scalar:  # a widened load, which is given a padded copy
+            return None
+        span = _over(access.span, "data", with_padding(self.mask, beyond) if beyond > 0 else self.mask)
+        if self._is_exposed and access.kind != "write" and access.read(span).any():
+            self._recheck(start, end)
+        return span
+
+    def span_to_write(self, access: Access) -> AnySpan:
+        self.unsettle(access.start - self._start, access.end - self._start)
+        return _over(access.span, "data", self.mask)
+
+    def _recheck(self, start: int, end: int) -> None:
+        """Eight bytes at a time, so that no real data is ever taken for poison."""
+        if not self._is_exposed:
+            return
+        whole = len(self._data) & -8
+        pairs = slice(start & -8, min(end + 7 & -8, whole))
+        self.mask[pairs].view(np.uint64)[self._data[pairs].view(np.uint64) != _POISONED_PAIR] = 0
+        tail = self._data[whole:]
+        if len(tail) < 4 or (tail != _POISONED_PAGE[: len(tail)]).any():
+            self.mask[whole:] = 0
+
+
+class OwnMasks:
+    """For the LDS and scratch of some workgroups."""
+
+    def __init__(self, residents: Residents) -> None:
+        self._residents = residents
+        self._lds: Bytes | None = None
+        self._lds_is_defined = False
+        self._scratch: NDArray[np.uint32] | None = None
+        self._scratch_ready = 0
+
+    def after_barrier(self) -> None:
+        """Most kernels have filled their LDS by now, and from then on it needs no looking at."""
+        if self._lds is not None and not self._lds_is_defined:
+            self._lds_is_defined = not self._lds.view(np.uint64).max()
+
+    def span(self, access: Access) -> AnySpan | None:
+        if access.space == "scratch":
+            if self._scratch is None:
+                self._scratch = np.empty_like(self._residents.scratch(0))
+            if (needed := -(-access.end // 4)) > self._scratch_ready:
+                self._scratch[self._scratch_ready : needed] = 0xFFFF_FFFF
+                self._scratch_ready = needed
+            return _over(access.span, "words", self._scratch)
+        if self._lds is None:
+            self._lds = np.zeros_like(self._residents.lds)
+            self._lds.reshape(self._residents.groups, -1)[:, : self._residents.lds_size] = 0xFF
+        return None if self._lds_is_defined else _over(access.span, "data", self._lds)
+
+    def span_to_write(self, access: Access) -> AnySpan:
+        if access.space == "lds":
+            self._lds_is_defined = False
+        span = self.span(access)
+        assert span is not None
+        return span

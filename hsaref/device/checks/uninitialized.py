@@ -1,0 +1,343 @@
+"""Uninitialised memory that decides an address, a branch or a result. Merely loading or moving it is no mistake."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from functools import partial
+
+import attrs
+import numpy as np
+from numpy.typing import NDArray
+
+from hsaref.device.checks.sites import ADDRESS_ROLES, site_of
+from hsaref.device.checks.twins import Origin, Trial, Twins
+from hsaref.device.checks.undefined import Bytes, GlobalMask, OwnMasks
+from hsaref.device.engine import explain, waits
+from hsaref.device.engine.accesses import Access
+from hsaref.device.engine.events import Barrier, KernelRun, Step, Workgroups
+from hsaref.device.findings import Findings
+from hsaref.device.memory import AddressSpace, Region
+from hsaref.device.observer import Copy, HostAccess, Observer
+from hsaref.device.report import Report
+from hsaref.device.waves.lanes import UNSIGNED, unpack
+from hsaref.device.waves.spans import AnySpan
+from hsaref.isa import Encoding
+
+# Memory that the host can write unseen has to be poisoned at once, which is done for this much of an allocation.
+MOST_POISONED_AT_ONCE = 64 << 20
+_MOST_PARKED = 256
+# How many instructions another wave is given to show that a value missing from LDS is a missing barrier.
+_MOST_HELD_STEPS = 1000
+_MEMORY = (Encoding.DS, Encoding.SMEM, *waits.VECTOR_MEMORY)
+_BETWEEN_LANES = ("ds_swizzle", "ds_permute", "ds_bpermute")
+
+
+class _Groups:
+    def __init__(self, groups: Workgroups) -> None:
+        self.masks = OwnMasks(groups.residents)
+        self.twins = Twins(groups.residents.waves)
+        # Of the instruction that is running.
+        self.trial: Trial | None = None
+        self.writes_done = 0
+        self.held: dict[object, Callable[[], Report]] = {}
+        self.held_steps = 0
+        # Where undefined values have been put in LDS and scratch, so that a report names their first load.
+        self._parked: dict[tuple[str, int, int], Origin] = {}
+
+    def park(self, access: Access, origin: Origin) -> None:
+        self._parked.pop((access.space, access.start, access.end), None)
+        self._parked[access.space, access.start, access.end] = origin
+        if len(self._parked) > _MOST_PARKED:
+            del self._parked[next(iter(self._parked))]
+
+    def origin(self, access: Access, bits: Bytes) -> Origin:
+        entry, byte = divmod(int((bits != 0).argmax()), access.size)
+        address, region = int(access.addresses[entry]) + byte, access.region
+        if region:
+            return Origin(access.pc, region, partial(explain.inside, access.step.run.launch, region, address))
+        for (space, start, end), origin in reversed(self._parked.items()):
+            if space == access.space and start <= address < end:
+                return origin
+        name = "LDS" if access.space == "lds" else "scratch"
+        return Origin(access.pc, access.space, lambda: f"offset {address} of {name}")
+
+
+class Uninitialized(Observer):
+    def __init__(self, memory: AddressSpace, findings: Findings, sees_host: bool) -> None:
+        self._memory = memory
+        self._findings = findings
+        self._sees_host = sees_host
+
+    # Global memory, as the host and copies use it.
+
+    def on_allocate(self, region: Region) -> None:
+        # Beneath ROCr, the libraries count on the driver's zeroed system memory.
+        if region.label != "buffer" or not (self._sees_host or region.host_atomics is None):
+            return
+        mask = region.derived[self] = GlobalMask(region, is_exposed := self._is_exposed(region))
+        if is_exposed:
+            mask.poison(0, min(region.size, MOST_POISONED_AT_ONCE))
+            if region.size > MOST_POISONED_AT_ONCE:
+                mask.define(MOST_POISONED_AT_ONCE, region.size)
+
+    def _is_exposed(self, region: Region) -> bool:
+        return region.is_at_host_address or not self._sees_host
+
+    def on_host_access(self, access: HostAccess) -> None:
+        if access.kind == "write":
+            self._copy(access.region, access.address, access.size, access.source)
+        elif access.kind == "read" and (mask := access.region.derived.get(self)):
+            start = access.address - access.region.start
+            mask.poison(start, start + access.size)
+
+    def on_copy(self, copy: Copy) -> None:
+        if region := self._memory.find(copy.destination):
+            self._copy(region, copy.destination, copy.size, copy.source)
+
+    def _copy(self, region: Region, address: int, size: int, source: int | None) -> None:
+        origin, bits = None if source is None else self._memory.find(source), None
+        if origin and source and (mask := origin.derived.get(self)):
+            start = source - origin.start
+            bits = None if mask.is_defined(start, start + size) else mask.bits(start, start + size)
+        self._define(region, address, address + size)
+        if bits is not None and bits.any():
+            self._global_mask(region).set_bits(address - region.start, bits)
+
+    def _define(self, region: Region, start: int, end: int) -> None:
+        if end - start == region.size:
+            region.derived.pop(self, None)
+        elif mask := region.derived.get(self):
+            mask.define(start - region.start, end - region.start)
+
+    def _global_mask(self, region: Region) -> GlobalMask:
+        if self not in region.derived:
+            region.derived[self] = GlobalMask(region, self._is_exposed(region), is_fresh=False)
+        mask: GlobalMask = region.derived[self]
+        return mask
+
+    # Kernels.
+
+    def on_workgroups_start(self, groups: Workgroups) -> None:
+        state = groups.notes[self] = _Groups(groups)
+        groups.before_fault.append(partial(self._release, state))
+
+    def on_workgroups_end(self, groups: Workgroups) -> None:
+        self._release(groups.notes.pop(self))
+
+    def on_barrier(self, barrier: Barrier) -> None:
+        state: _Groups = barrier.groups.notes[self]
+        self._release(state)
+        state.masks.after_barrier()
+
+    def on_dispatch_end(self, run: KernelRun) -> None:
+        for key, make_report in run.notes.pop(self, {}).items():
+            self._findings.add(key, make_report)
+
+    def wants(self, pc: int, instruction: object) -> bool:
+        """Instructions are followed only while some register holds an uninitialised value."""
+        return False
+
+    def on_instruction(self, step: Step) -> None:
+        state: _Groups = step.groups.notes[self]
+        instruction, twins = step.instruction, state.twins
+        if state.held:
+            state.held_steps += 1
+            if state.held_steps > _MOST_HELD_STEPS:
+                self._release(state)
+        elif not twins:
+            step.groups.tracers.remove(self)
+            return
+        if step.execute is None or (origin := twins.origin(step)) is None:
+            return
+        name, operands = instruction.name, instruction.operands
+        if instruction.encoding in _MEMORY and not name.startswith(_BETWEEN_LANES):
+            result = waits.result_role(instruction)
+            is_store = "_store" in name or name.startswith("ds_write")
+            is_load = "_load" in name or name.startswith(("ds_read", "s_mem"))
+            if found := twins.find(step.batch, [operands[role] for role in ADDRESS_ROLES if role in operands]):
+                self._found(step, "decides an address", *found)
+                return self._give_up(step)
+            if not (is_store or is_load) or "src2" in name:
+                data = [operands[role] for role in ("data", "data0", "data1", "vdata", "sdata") if role in operands]
+                # A compare-and-swap of one byte carries the rest of its dword along.
+                if "cmp" not in name and (found := twins.find(step.batch, data)):
+                    self._found(step, "goes into an atomic update", *found)
+            if not (is_store or "d16" in name) or "src2" in name:
+                if result:
+                    twins.clear(step.batch, operands[result])
+                return
+        elif name.startswith("s_sendmsg"):
+            return
+        state.trial = twins.run(step, origin, self._mask_span)
+
+    def after_instruction(self, step: Step) -> None:
+        self._finish(step)
+
+    def on_access(self, access: Access) -> None:
+        region, pattern = access.region, access.span.pattern
+        if region and self not in region.derived:
+            return
+        state: _Groups = access.step.groups.notes[self]
+        is_dense = pattern.stride == access.size or pattern.low == pattern.high
+        if region and access.kind == "write" and is_dense and state.trial is None:
+            return self._define(region, access.start, access.end)
+        span = self._mask_span(access)
+        if span is None:
+            return
+        if access.kind == "write":
+            if state.trial is None:
+                _store(access, span, None)
+        elif access.kind == "atomic":
+            self._update(access, span)
+        elif _has_bits(access, span):
+            name = access.step.instruction.name
+            if access.space != "scratch" and access.size == 4 and site_of(access).leads_to_swap:
+                # An atomic on a byte or a short is a compare-and-swap of its dword.
+                bits = access.read(span)
+                _store(access, span, bits * (bits == 0xFF).all(axis=1, keepdims=True))
+                if not _has_bits(access, span):
+                    return
+            if state.trial is None and "src2" not in name:
+                state.trial = state.twins.run(access.step, state.origin(access, access.read(span)), self._mask_span)
+            if self not in access.step.groups.tracers:
+                access.step.groups.tracers.append(self)
+
+    def after_access(self, access: Access) -> None:
+        state: _Groups = access.step.groups.notes[self]
+        if state.trial is None:
+            return
+        if access.kind == "write":
+            self._finish_write(access, state, state.trial)
+        if access.is_last:
+            self._finish(access.step)
+
+    def _mask_span(self, access: Access) -> AnySpan | None:
+        masks = access.region.derived.get(self) if access.region else access.step.groups.notes[self].masks
+        return masks.span(access) if masks else None
+
+    def _update(self, access: Access, span: AnySpan) -> None:
+        if not _has_bits(access, span):
+            return
+        bits, instruction = access.read(span), access.step.instruction
+        is_returned = waits.result_role(instruction) is not None
+        is_exchange = "_swap" in instruction.name or "xchg" in instruction.name
+        if not (is_exchange or is_returned or access.region):
+            return  # it stays undefined, and may never be read
+        # A dword that is partly defined is taken for a byte, a short or some flags beside padding.
+        is_blank = (bits == 0xFF).all(axis=1)
+        if is_blank.any() and not is_exchange:
+            entry = int(is_blank.argmax())
+            origin = access.step.groups.notes[self].origin(access, bits * is_blank[:, np.newaxis])
+            self._found_result(access, entry, "is updated by an atomic", origin)
+        _store(access, span, None)
+
+    def _finish_write(self, access: Access, state: _Groups, trial: Trial) -> None:
+        zeroed, flipped = (writes[state.writes_done].values for writes in trial.writes)
+        state.writes_done += 1
+        bits = (access.values ^ zeroed) | (access.values ^ flipped)
+        if access.region and bits.any() and not _copies_memory(access.step.run):
+            is_result = _is_result(access, bits, zeroed, is_in_place=trial.origin.memory is access.region)
+            if is_result.any():
+                where = explain.allocation(access.step.run.launch, access.region)
+                self._found_result(access, int(is_result.argmax()), f"decides what is stored in {where}", trial.origin)
+                bits[is_result] = 0  # told once is enough
+        if bits.any():
+            masks = self._global_mask(access.region) if access.region else state.masks
+            _store(access, masks.span_to_write(access), bits)
+            if access.region is None:
+                # Once it has been computed with, it is no longer the untouched rest of a bit field.
+                state.park(access, trial.origin._replace(memory=None) if (zeroed & bits).any() else trial.origin)
+        elif span := self._mask_span(access):
+            _store(access, span, None)
+
+    def _finish(self, step: Step) -> None:
+        state: _Groups = step.groups.notes[self]
+        trial, state.trial, state.writes_done = state.trial, None, 0
+        if trial is None:
+            return
+        real = step.batch
+        for twin in trial.batches:
+            if np.any(rows := np.not_equal(twin.pc, real.pc)):
+                self._found(step, "decides a branch", int(np.argmax(rows)), None, trial.origin)
+                return self._give_up(step)
+            if np.any(twin.exec != real.exec):
+                lanes = unpack(twin.exec ^ real.exec)
+                row, lane = divmod(int(lanes.argmax()), lanes.shape[1])
+                self._found(step, "decides a branch", row, lane, trial.origin)
+                return self._give_up(step)
+        state.twins.compare(real, trial)
+
+    def _give_up(self, step: Step) -> None:
+        """After a finding that was not raised. The twins cannot go another way than the real waves."""
+        step.groups.notes[self].twins = Twins(step.groups.residents.waves)
+
+    def _found(self, step: Step, effect: str, row: int, lane: int | None, origin: Origin) -> None:
+        report = partial(_report, step.run, step.pc, int(step.waves[row]), lane, effect, origin)
+        state: _Groups = step.groups.notes[self]
+        state.held.setdefault((self, step.run.entry, step.pc, origin.pc), report)
+        may_be_race = origin.memory == "lds" and step.run.waves_per_workgroup > 1
+        if not (may_be_race and effect == "decides a branch"):
+            self._release(state)
+
+    def _release(self, state: _Groups) -> None:
+        held, state.held, state.held_steps = state.held, {}, 0
+        for key, make_report in held.items():
+            self._findings.add(key, make_report)
+
+    def _found_result(self, access: Access, entry: int, effect: str, origin: Origin) -> None:
+        """It waits for the end of the dispatch, as it may yet turn out to be the symptom of a race."""
+        run, lane = access.step.run, int(access.lanes[entry])
+        report = partial(_report, run, access.pc, int(access.waves[entry]), lane, effect, origin)
+        run.notes.setdefault(self, {}).setdefault((self, run.entry, access.pc, origin.pc), report)
+
+
+def _piece(access: Access) -> int:
+    return 8 if access.size % 8 == 0 and access.span.aligned(8) else min(access.size & -access.size, 4)
+
+
+def _has_bits(access: Access, span: AnySpan) -> bool:
+    piece = _piece(access)
+    return any(np.count_nonzero(span.load(UNSIGNED[piece], at)) for at in range(0, access.size, piece))
+
+
+def _store(access: Access, span: AnySpan, bits: Bytes | None) -> None:
+    piece = _piece(access)
+    for at in range(0, access.size, piece):
+        dtype = UNSIGNED[piece]
+        span.store(np.zeros((), dtype) if bits is None else bits.view(dtype)[:, at // piece].reshape(access.shape), at)
+
+
+def _is_result(access: Access, bits: Bytes, zeroed: Bytes, is_in_place: bool) -> Bytes:
+    """Which lanes store something other than a copy of a struct's padding, or the neighbours of a bit field."""
+    is_computed = (zeroed & bits).any(axis=1)
+    is_blank = bits == 0xFF
+    starts_record = ~_may_start_in_padding(access)
+    if is_in_place:
+        return is_computed | (is_blank.all(axis=1) & starts_record)  # type: ignore[no-any-return]
+    # Padding follows a member, and goes on to the end of a byte.
+    is_odd = (bits | bits - 1 != 0xFF).any(axis=1) | (is_blank[:, 0] & starts_record)
+    if bits.shape[1] % 4 == 0:
+        before = access.start % 4 if access.span.pattern.is_aligned(4) else 0
+        whole = np.pad(is_blank, ((0, 0), (before, -before % 4)), constant_values=((0, 0), (False, True)))
+        dwords = whole.reshape(len(bits), -1, 4)
+        is_odd |= (dwords[..., 0] & ~dwords.all(axis=2)).any(axis=1)
+    return is_computed | is_odd  # type: ignore[no-any-return]
+
+
+def _may_start_in_padding(access: Access) -> NDArray[np.bool_]:
+    """Compilers cut up the copy of a struct, and a piece may start with the padding after a member."""
+    addresses, is_dense = access.addresses, access.span.pattern.stride == access.size
+    is_unaligned = addresses % min(access.size, 4) != 0
+    is_later_piece = bool(access.step.instruction.fields.get("offset"))
+    return (addresses % 8 != 0) & (is_unaligned | is_later_piece) & (not is_dense)  # type: ignore[no-any-return]
+
+
+def _copies_memory(run: KernelRun) -> bool:
+    """ROCr's and HIP's own kernels, which stand for a copy engine."""
+    return run.info is None or run.name.startswith("__amd_rocclr_")
+
+
+def _report(run: KernelRun, pc: int, wave: int, lane: int | None, effect: str, origin: Origin) -> Report:
+    cause = f"a value that was never written {effect}; it is from {origin.describe()}"
+    report = run.report("uninitialized", cause, pc, wave, lane, None if origin.pc == pc else origin.pc)
+    return attrs.evolve(report, relation="loaded at")

@@ -1,0 +1,104 @@
+"""From a fault to a report: names for the kernel and the instruction, and a place for the address."""
+
+from hsaref.codeobject.kernels import KernelInfo
+from hsaref.device.engine.launch import Launch
+from hsaref.device.gpu import Gpu
+from hsaref.device.memory import BadAddress, Freed, Region
+from hsaref.device.report import Place, Report
+from hsaref.device.waves.fault import Fault
+from hsaref.errors import Error
+from hsaref.isa import decode, disassemble
+
+# An address below this is taken for a null pointer with an index added.
+_NEAR_NULL = 1 << 28
+# Beyond this, the nearest allocation says nothing about an address.
+_NEARBY = 1 << 36
+
+
+def place(gpu: Gpu, pc: int) -> Place:
+    region = gpu.memory.find(pc)
+    if region is None or not region.executable:
+        return Place(pc)
+    try:
+        text = disassemble(decode(region.data.data, pc - region.start, gpu.target.processor.name))
+    except Error:
+        text = ".long 0x" + region.data[pc - region.start :][:4][::-1].tobytes().hex()
+    if region.code_object is None:
+        return Place(pc, text)
+    function, offset = region.code_object.function_at(pc - region.load_base) or (None, 0)
+    return Place(pc, text, function, offset, region.code_object.source_line(pc - region.load_base))
+
+
+def kernel_info(launch: Launch) -> KernelInfo | None:
+    address, region = launch.packet.kernel_object, launch.home
+    kernels = region.code_object.kernels.values() if region and region.code_object else ()
+    return next((info for info in kernels if region and region.load_base + info.descriptor_address == address), None)
+
+
+def kernel_name(launch: Launch) -> str:
+    info = kernel_info(launch)
+    return info.demangled if info else f"at {launch.packet.kernel_object:#x}"
+
+
+def _pointer_arguments(launch: Launch) -> dict[int, int]:
+    """The value of each argument that could be a pointer, by its position."""
+    info, pointers = kernel_info(launch), {}
+    for position, argument in enumerate(info.args if info else ()):
+        if argument.size == 8 and not argument.hidden:
+            try:
+                data = launch.gpu.memory.view(launch.packet.kernarg_address + argument.offset, 8)
+            except BadAddress:
+                break
+            pointers[position] = int.from_bytes(data.tobytes(), "little")
+    return pointers
+
+
+def allocation(launch: Launch | None, region: Region | Freed) -> str:
+    text = f"the {region.end - region.start}-byte {region.label}"
+    pointers = _pointer_arguments(launch) if launch else {}
+    positions = [str(n) for n, pointer in pointers.items() if region.start <= pointer < region.end]
+    if positions:
+        text += f" passed as argument {' and '.join(positions)}"
+    return text + (f", allocated at {region.origin}" if region.origin else "")
+
+
+def inside(launch: Launch | None, region: Region | Freed, address: int) -> str:
+    return f"{address - region.start} bytes into {allocation(launch, region)}"
+
+
+def _whereabouts(launch: Launch, kind: str, address: int) -> str:
+    memory = launch.gpu.memory
+    if kind == "use-after-free" and (freed := memory.find_freed(address)):
+        when = f" and freed at {freed.freed_at}" if freed.freed_at else ", which has been freed"
+        return inside(launch, freed, address) + when
+    region = memory.nearest(address)
+    if region and region.start <= address < region.end:
+        return inside(launch, region, address) + {
+            "read-only": ", which is read-only",
+            "no-access": f", which GPU {launch.gpu.index} has not been given access to",
+        }.get(kind, ", and runs past its end" if address + 64 > region.end else "")
+    if address < _NEAR_NULL and not (region and region.start < _NEAR_NULL):
+        nulls = [str(position) for position, pointer in _pointer_arguments(launch).items() if pointer == 0]
+        return "through a null pointer" + (f" (argument {' or '.join(nulls)} is null)" if nulls else "")
+    if region and 0 <= address - region.end < _NEARBY:
+        return f"{address - region.end} bytes past {allocation(launch, region)}"
+    if region and 0 < region.start - address < _NEARBY:
+        return f"{region.start - address} bytes before {allocation(launch, region)}"
+    return "far from any allocation"
+
+
+def report(launch: Launch, fault: Fault, group: int, wave: int, pc: int) -> Report:
+    cause = fault.cause
+    if fault.address is not None:
+        cause += f" at {fault.address:#x}, {_whereabouts(launch, fault.kind, fault.address)}"
+    return Report(
+        fault.kind,
+        cause,
+        kernel_name(launch),
+        place(launch.gpu, pc),
+        launch.layout.workgroup_id(group),
+        wave,
+        fault.lane,
+        fault.address,
+        None if fault.other_pc is None else place(launch.gpu, fault.other_pc),
+    )

@@ -1,0 +1,146 @@
+"""Catching a read of LDS that comes before an s_waitcnt has made sure of the write.
+
+A wave's own DS instructions end in order, so there are two ways to go wrong: with a load straight to LDS, and with a
+write that is still in flight at s_barrier. Both are fine until somebody reads those very bytes, and fast kernels rely
+on that. So this check needs addresses, and is an observer that joins a dispatch when such code is first reached.
+"""
+
+from __future__ import annotations
+
+from functools import cached_property, partial
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from hsaref.device.engine import waits
+from hsaref.device.engine.accesses import Access
+from hsaref.device.engine.events import Barrier, Step, Workgroups
+from hsaref.device.observer import Observer
+from hsaref.device.report import Report
+from hsaref.isa import Encoding, Instruction
+
+# A flat access to LDS ends in no order, so only lgkmcnt(0) covers it.
+_VMCNT, _LGKMCNT, _FLAT = range(3)
+_CAPACITIES = (waits.VMCNT_CAPACITY, waits.LGKMCNT_CAPACITY, 1 << 62)
+_MOST_WRITES = 256
+
+
+def _in_all_lds(access: Access) -> tuple[NDArray[Any], NDArray[Any]]:
+    """Each lane's address in the LDS of all the workgroups, and its wave among theirs."""
+    groups = access.step.groups
+    waves = access.waves - groups.first_wave
+    return access.addresses + waves // groups.residents.waves_per_group * groups.residents.lds_stride, waves
+
+
+class _Write:
+    """Its arrays have an entry for each wave of the workgroups."""
+
+    def __init__(self, access: Access, counter: int, issued: NDArray[np.int64]) -> None:
+        self.access, self.counter = access, counter
+        self.number = issued.copy()
+        self.is_open = np.zeros(len(issued), bool)
+        self.is_open[access.step.batch.waves] = True
+        self.has_crossed_barrier = np.zeros(len(issued), bool)
+
+    @cached_property
+    def sorted(self) -> tuple[NDArray[Any], NDArray[Any]]:
+        addresses, waves = _in_all_lds(self.access)
+        order = np.argsort(addresses, kind="stable")
+        return addresses[order], waves[order]
+
+
+class _Counters:
+    def __init__(self, waves: int) -> None:
+        self.issued, self._waited_for = np.zeros((2, 3, waves), np.int64)
+        self.writes: list[_Write] = []
+
+    def wait(self, counter: int, waves: NDArray[np.intp], left: int) -> None:
+        self._waited_for[counter, waves] = np.maximum(
+            self._waited_for[counter, waves], self.issued[counter, waves] - left
+        )
+
+    def has_ended(self, write: _Write) -> NDArray[np.bool_]:
+        counter = write.counter
+        return write.number <= np.maximum(self._waited_for[counter], self.issued[counter] - _CAPACITIES[counter])  # type: ignore[no-any-return]
+
+    def tidy(self) -> None:
+        self.writes = [write for write in self.writes[-_MOST_WRITES:] if write.is_open.any()]
+
+
+def _counters(groups: Workgroups) -> _Counters:
+    if _Counters not in groups.notes:
+        groups.notes[_Counters] = _Counters(groups.residents.waves)
+    counters: _Counters = groups.notes[_Counters]
+    return counters
+
+
+class LdsWaits(Observer):
+    def wants(self, pc: int, instruction: Instruction) -> bool:
+        return instruction.name == "s_waitcnt" or instruction.encoding in (Encoding.DS, *waits.VECTOR_MEMORY)
+
+    def on_instruction(self, step: Step) -> None:
+        counters, instruction, waves = _counters(step.groups), step.instruction, step.batch.waves
+        if instruction.name != "s_waitcnt":
+            counters.issued[_LGKMCNT if instruction.encoding is Encoding.DS else _VMCNT, waves] += 1
+            if instruction.encoding is Encoding.FLAT:
+                counters.issued[_FLAT, waves] += 1
+            return
+        vmcnt, lgkmcnt = waits.counts(instruction)
+        counters.wait(_VMCNT, waves, vmcnt)
+        counters.wait(_LGKMCNT, waves, lgkmcnt)
+        if not lgkmcnt:
+            counters.wait(_FLAT, waves, 0)
+        for write in counters.writes:
+            write.is_open &= write.has_crossed_barrier | ~counters.has_ended(write)
+        counters.tidy()
+
+    def on_barrier(self, barrier: Barrier) -> None:
+        counters, waves = _counters(barrier.groups), barrier.waves - barrier.groups.first_wave
+        for write in counters.writes:
+            write.is_open[waves] &= ~counters.has_ended(write)[waves]
+            write.has_crossed_barrier[waves] = True
+        counters.tidy()
+
+    def on_access(self, access: Access) -> None:
+        if access.space != "lds":
+            return
+        counters = _counters(access.step.groups)
+        if access.kind != "write":
+            for write in counters.writes:
+                if write.access.start < access.end and access.start < write.access.end:
+                    _check(access, write, counters)
+        if access.kind != "read":
+            counter = {Encoding.DS: _LGKMCNT, Encoding.FLAT: _FLAT}.get(access.step.instruction.encoding, _VMCNT)
+            counters.writes.append(_Write(access, counter, counters.issued[counter]))
+            if len(counters.writes) > 2 * _MOST_WRITES:
+                counters.tidy()
+
+
+def _check(access: Access, write: _Write, counters: _Counters) -> None:
+    from_others = write.is_open & write.has_crossed_barrier
+    from_itself = write.is_open & ~counters.has_ended(write) & (write.counter == _VMCNT)
+    if access.kind == write.access.kind or not (from_others.any() or from_itself.any()):
+        return
+    (addresses, readers), (starts, writers) = _in_all_lds(access), write.sorted
+    nearest = np.searchsorted(starts, addresses + access.size) - 1
+    writers = writers[nearest]
+    is_early = np.where(writers == readers, from_itself[writers], from_others[writers])
+    is_early &= (nearest >= 0) & (starts[nearest] + write.access.size > addresses)
+    if is_early.any():
+        entry, run = int(is_early.argmax()), access.step.run
+        writer = None if writers[entry] == readers[entry] else int(writers[entry]) % run.waves_per_workgroup
+        run.launch.gpu.findings.add(
+            (run.entry, access.pc, write.access.pc), partial(_report, access, entry, write, writer)
+        )
+
+
+def _report(access: Access, entry: int, write: _Write, writer: int | None) -> Report:
+    wait = "s_waitcnt " + ("vmcnt" if write.counter == _VMCNT else "lgkmcnt")
+    cause = f"LDS offset {access.addresses[entry]} is read " + (
+        f"before an {wait} has made sure of the load to it"
+        if writer is None
+        else f"after a barrier that wave {writer} reached with no {wait} for its write to it"
+    )
+    lane = int(access.lanes[entry])
+    return access.step.run.report("missing-wait", cause, access.pc, access.waves[entry], lane, write.access.pc)

@@ -1,0 +1,67 @@
+"""What becomes of a mistake that a kernel could survive: it is raised, collected or suppressed."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable
+from fnmatch import fnmatchcase
+from typing import TYPE_CHECKING, SupportsIndex
+
+from hsaref.errors import Error
+
+if TYPE_CHECKING:
+    from hsaref.device.report import Report
+
+CHECKS = ("default", "all")
+KINDS = ("missing-wait", "lds-race", "global-race", "dispatch-race", "uninitialized")
+
+# A kind, or a kind and a kernel's name. Either may have wildcards.
+Suppression = str | tuple[str, str]
+
+
+def check_options(checks: object, seed: object) -> None:
+    if checks not in CHECKS:
+        raise Error(f"checks is {' or '.join(map(repr, CHECKS))}, not {checks!r}")
+    if seed is not None and not isinstance(seed, SupportsIndex):
+        raise Error(f"a seed is an integer, not {seed!r}")
+
+
+class Findings:
+    def __init__(self, collect: bool = False, suppress: Iterable[Suppression] | str = ()) -> None:
+        self.collect = collect
+        self.reports: list[Report] = []
+        self._rules = [_rule(each) for each in ([suppress] if isinstance(suppress, str) else suppress)]
+        self._settled: set[object] = set()
+
+    def add(self, key: object, make_report: Callable[[], Report]) -> None:
+        """Raises, unless told otherwise. `key` stands for the mistake, which a loop may make a million times."""
+        if key in self._settled:
+            return
+        report = make_report()
+        if not self._is_suppressed(report):
+            if not self.collect:
+                raise report.error()
+            self.reports.append(report)
+        self._settled.add(key)
+
+    def _is_suppressed(self, report: Report) -> bool:
+        names = [name for kernel in (report.kernel, report.other_kernel) if kernel for name in _spellings(kernel)]
+        return any(
+            fnmatchcase(report.kind, kind)
+            and any(name == kernel or fnmatchcase(name, kernel) for name in names or [""])
+            for kind, kernel in self._rules
+        )
+
+
+def _spellings(kernel: str) -> list[str]:
+    """A demangled name may be given without its parameters, and without the return type of a template."""
+    short = kernel.partition("(")[0].removeprefix("void ")
+    return [kernel, short, short.partition("<")[0]]
+
+
+def _rule(suppression: Suppression) -> tuple[str, str]:
+    rule = (suppression, "*") if isinstance(suppression, str) else suppression
+    if not (isinstance(rule, tuple | list) and len(rule) == 2 and all(isinstance(part, str) for part in rule)):
+        raise Error(f"suppress takes a list of kinds or of (kind, kernel) pairs, not {suppression!r}")
+    if not any(fnmatchcase(kind, rule[0]) for kind in KINDS):
+        raise Error(f"{rule[0]!r} is no kind of finding that can be suppressed; those are {', '.join(KINDS)}")
+    return rule[0], rule[1]

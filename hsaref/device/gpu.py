@@ -1,0 +1,54 @@
+"""What one simulated GPU keeps between dispatches."""
+
+from collections import defaultdict
+from collections.abc import Callable
+from typing import Any
+
+import attrs
+
+from hsaref.codeobject.targets import Target
+from hsaref.device.findings import Findings
+from hsaref.device.memory import AddressSpace, Region
+from hsaref.device.observer import Observers
+
+# The clocks of s_memrealtime and s_memtime.
+REAL_TIME_HERTZ = 100_000_000
+SHADER_HERTZ = 1_700_000_000
+GWS_RESOURCES = 64
+WAVES_PER_COMPUTE_UNIT = 32
+
+
+class GwsResource:
+    """A barrier or a semaphore for a whole grid. Waves that wait for it draw numbered tickets."""
+
+    counter = 0
+    drawn = 0
+    called = 0
+
+
+@attrs.define(eq=False)
+class Gpu:
+    index: int
+    target: Target
+    memory: AddressSpace = attrs.field(repr=False)
+    # Called with M0 when a wave sends MSG_INTERRUPT.
+    on_interrupt: Callable[[int], None] | None = None
+    observers: Observers = attrs.field(factory=Observers, repr=False)
+    findings: Findings = attrs.field(factory=Findings, repr=False)
+    # Picks the order of workgroups and waves, if that is to be shuffled.
+    seed: int | None = None
+    gws: dict[int, GwsResource] = attrs.field(factory=lambda: defaultdict(GwsResource), init=False, repr=False)
+    _code_generation: int = attrs.field(default=0, init=False)
+
+    def instruction_cache(self, region: Region) -> dict[object, Any]:
+        """Where the engine keeps what it has decoded from a region."""
+        cache: dict[object, Any]
+        generation, cache = region.derived.get(self, (None, {}))
+        if generation != self._code_generation:
+            cache = {}
+            region.derived[self] = (self._code_generation, cache)
+        return cache
+
+    def invalidate_instruction_cache(self) -> None:
+        """Needed, as on hardware, when new code is written where code has run before."""
+        self._code_generation += 1

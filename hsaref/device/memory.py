@@ -1,0 +1,181 @@
+"""The devices' address space: a table of exact ranges, each backed by host memory."""
+
+from __future__ import annotations
+
+import threading
+from bisect import bisect_right, insort
+from collections import deque
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Any, Protocol
+
+import attrs
+import numpy as np
+from numpy.typing import NDArray
+
+from hsaref.device.pages import address_of
+from hsaref.errors import Error
+
+if TYPE_CHECKING:
+    from hsaref.codeobject import CodeObject
+
+# Flat addresses in these two windows reach the workgroup's LDS and the work-item's scratch.
+LDS_APERTURE = 1 << 48
+SCRATCH_APERTURE = 2 << 48
+APERTURE_SIZE = 1 << 32
+
+# Compilers widen scalar loads past the end of kernargs and constants, up to s_load_dwordx16.
+SCALAR_SLACK = 64
+
+REMEMBERED_FREES = 4096
+RUN_LENGTH = 512
+
+
+class HostAtomics(Protocol):
+    """The processor's own atomics, on the unsigned integer of `size` bytes at a host address."""
+
+    def add(self, address: int, size: int, amount: int) -> int:
+        """Returns the old value."""
+
+    def compare_exchange(self, address: int, size: int, expected: int, new: int) -> bool: ...
+
+
+@attrs.define(eq=False)
+class Region:
+    """One range of device addresses, exact to the byte."""
+
+    start: int
+    data: NDArray[np.uint8] = attrs.field(repr=False)
+    # A noun for reports, which say "the 800-byte buffer" or "the 64-byte kernarg block".
+    label: str = "buffer"
+    # Where the host allocated it, as file:line; or something that becomes that when it is formatted.
+    origin: object = None
+    writable: bool = True
+    executable: bool = False
+    # The GPUs that may touch it, by index; None means all.
+    gpus: frozenset[int] | None = None
+    # Scalar loads may read this many bytes beyond the end, and get zeros.
+    scalar_slack: int = 0
+    # For a segment of loaded code. Used only to name kernels and source lines in reports.
+    code_object: CodeObject | None = attrs.field(default=None, repr=False)
+    load_base: int = 0
+    # For memory that native threads update while kernels run.
+    host_atomics: HostAtomics | None = attrs.field(default=None, repr=False)
+    # What the engine and the checks derive from this region, by owner. It goes when the region does.
+    derived: dict[object, Any] = attrs.field(factory=dict, init=False, repr=False)
+    end: int = attrs.field(init=False)
+
+    @end.default
+    def _end(self) -> int:
+        return self.start + len(self.data)
+
+    @property
+    def size(self) -> int:
+        return self.end - self.start
+
+    @property
+    def is_at_host_address(self) -> bool:
+        """Whether a pointer to it works on the host too."""
+        return address_of(self.data) == self.start
+
+
+@attrs.frozen
+class Freed:
+    """What is remembered of a region after it is gone, to explain a use after free."""
+
+    start: int
+    end: int
+    label: str
+    origin: object
+    freed_at: object
+
+
+class BadAddress(Error):
+    """No region holds the whole of an access."""
+
+    def __init__(self, address: int, size: int) -> None:
+        super().__init__(f"no allocation holds the {size} bytes at {address:#x}")
+        self.address = address
+        self.size = size
+
+
+class AddressSpace:
+    """The regions of one process. All its GPUs share the table; `Region.gpus` says which may use each."""
+
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        # The regions' starts, sorted, in runs: inserting into one long list would cost more the longer it grew.
+        # Run i holds the starts from _bounds[i - 1] up to _bounds[i]. Only a lone run may be empty.
+        self._runs: list[list[int]] = [[]]
+        self._bounds: list[int] = []
+        self._regions: dict[int, Region] = {}
+        self._freed: deque[Freed] = deque(maxlen=REMEMBERED_FREES)
+
+    def __iter__(self) -> Iterator[Region]:
+        with self._lock:
+            return iter([self._regions[start] for run in self._runs for start in run])
+
+    def map(self, region: Region) -> Region:
+        with self._lock:
+            for other in self._around(region.start):
+                if other.start == region.start or (other.start < region.end and region.start < other.end):
+                    raise ValueError(f"{region} overlaps {other}")
+            self._regions[region.start] = region
+            number = bisect_right(self._bounds, region.start)
+            run = self._runs[number]
+            insort(run, region.start)
+            if len(run) > 2 * RUN_LENGTH:
+                self._runs[number : number + 1] = run[:RUN_LENGTH], run[RUN_LENGTH:]
+                self._bounds.insert(number, run[RUN_LENGTH])
+        return region
+
+    def unmap(self, region: Region, freed_at: object = None) -> None:
+        with self._lock:
+            if self._regions.get(region.start) is not region:
+                raise ValueError(f"{region} is not mapped")
+            number = bisect_right(self._bounds, region.start)
+            run = self._runs[number]
+            del self._regions[region.start], run[bisect_right(run, region.start) - 1]
+            if not run and self._bounds:
+                del self._runs[number], self._bounds[max(number - 1, 0)]
+            self._freed.append(Freed(region.start, region.end, region.label, region.origin, freed_at))
+
+    def find(self, address: int) -> Region | None:
+        region = self._regions.get(address)
+        if region is None:
+            with self._lock:
+                region = self._last_from(address)
+        return region if region is not None and address < region.end else None
+
+    def nearest(self, address: int) -> Region | None:
+        with self._lock:
+            around = self._around(address)
+        return min(around, key=lambda region: max(region.start - address, address - region.end), default=None)
+
+    def _last_from(self, address: int) -> Region | None:
+        """The last region that starts at or below the address."""
+        number = bisect_right(self._bounds, address)
+        run = self._runs[number]
+        if at := bisect_right(run, address):
+            return self._regions[run[at - 1]]
+        return self._regions[self._runs[number - 1][-1]] if number else None
+
+    def _around(self, address: int) -> list[Region]:
+        """That region and the next."""
+        around = [below] if (below := self._last_from(address)) else []
+        number = bisect_right(self._bounds, address)
+        for run in self._runs[number : number + 2]:
+            if (at := bisect_right(run, address)) < len(run):
+                return [*around, self._regions[run[at]]]
+        return around
+
+    def find_freed(self, address: int) -> Freed | None:
+        with self._lock:
+            return next((freed for freed in reversed(self._freed) if freed.start <= address < freed.end), None)
+
+    def view(self, address: int, size: int) -> NDArray[np.uint8]:
+        """The bytes at an address, in place."""
+        region = self.find(address)
+        if region is None or address + size > region.end:
+            raise BadAddress(address, size)
+        offset = address - region.start
+        return region.data[offset : offset + size]

@@ -1,0 +1,236 @@
+"""The interface for tools that watch the machine. See docs/observers.md."""
+
+from __future__ import annotations
+
+import copy
+from collections.abc import Callable, Iterable, Iterator
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple
+
+from hsaref.abi.status import Status
+from hsaref.errors import Error, HsaError, ObserverError
+
+if TYPE_CHECKING:
+    from hsaref.abi.packets import Packet
+    from hsaref.codeobject import CodeObject
+    from hsaref.device.engine.accesses import Access
+    from hsaref.device.engine.events import Barrier, KernelRun, Step, Workgroups
+    from hsaref.device.memory import Region
+    from hsaref.isa import Instruction
+
+
+class CodeLoad(NamedTuple):
+    """A code object in memory. An address in it plus `load_base` is a PC."""
+
+    code_object: CodeObject
+    load_base: int
+
+
+class HostAccess(NamedTuple):
+    """The host reads or writes memory through the runtime. After a "view" it can do both, unseen."""
+
+    kind: Literal["read", "write", "view"]
+    region: Region
+    address: int
+    size: int
+    # For the write of a copy between buffers, the address that it comes from.
+    source: int | None = None
+    # Whether a debugger has stopped the kernels, so that the user may look at their memory.
+    at_stop: bool = False
+
+
+class Copy(NamedTuple):
+    """An asynchronous copy. Signals go by their handles."""
+
+    number: int
+    destination: int
+    source: int
+    size: int
+    after: tuple[int, ...]
+    completion: int
+
+
+class Doorbell(NamedTuple):
+    """The host announces a queue's packets, up to `last`. `packets` are those that are new, by index."""
+
+    queue: int
+    last: int
+    packets: dict[int, Packet]
+
+
+class PacketRun(NamedTuple):
+    """A packet that a GPU has taken from the queue with that id."""
+
+    gpu: int
+    queue: int
+    number: int
+    packet: Packet
+
+
+class QueueStop(NamedTuple):
+    """A queue has abandoned its packets. There is no error if the host asked for that."""
+
+    queue: int
+    error: HsaError | None
+
+
+class SignalEvent(NamedTuple):
+    """`operation` is "create", "destroy", "load", or one that changes it, such as "store" or "subtract".
+
+    For "read_index", the program has looked at that of a queue, and `handle` is the queue's id.
+    A "load" is a value that reached the program, or that let a barrier or a copy go on. `value` is the one that
+    the signal has afterwards. `by` is None for the host. What kernels do to a signal is a memory access.
+    """
+
+    handle: int
+    operation: str
+    value: int
+    by: PacketRun | Copy | None = None
+    # For the host's wait on a Dispatch, whose signal may have been reused: its queue's id and its packet's number.
+    awaited: tuple[int, int] | None = None
+
+
+class Observer:
+    """Override the hooks that you need; the others cost nothing. No two hooks of a runtime ever run at once.
+
+    An exception from a hook stops the queue, and is raised by whoever waits on it. From a hook that a call of the
+    host's set off, it is raised by that call. A hook must not call the runtime.
+    """
+
+    # False promises that its hooks never change or stop a kernel, so one that spins can be proven to hang.
+    may_intervene = True
+
+    def on_allocate(self, region: Region) -> None:
+        """A pool has made an allocation. An exception undoes it."""
+
+    def on_free(self, region: Region) -> None: ...
+
+    def on_load(self, load: CodeLoad) -> None: ...
+
+    def on_host_access(self, access: HostAccess) -> None:
+        """Before the bytes move."""
+
+    def on_copy_submit(self, copy: Copy) -> None: ...
+
+    def on_copy(self, copy: Copy) -> None:
+        """Its dependencies are met, and the bytes are about to move."""
+
+    def on_signal(self, event: SignalEvent) -> None: ...
+
+    def on_doorbell(self, doorbell: Doorbell) -> None: ...
+
+    def on_packet_start(self, run: PacketRun) -> None: ...
+
+    def on_packet_end(self, run: PacketRun) -> None:
+        """Before its completion signal is decremented."""
+
+    def on_queue_stop(self, stop: QueueStop) -> None: ...
+
+    def on_dispatch_start(self, run: KernelRun) -> None: ...
+
+    def on_dispatch_end(self, run: KernelRun) -> None:
+        """Its last wave has ended. A dispatch that faults or is abandoned gets `on_queue_stop` instead."""
+
+    def on_workgroups_start(self, groups: Workgroups) -> None: ...
+
+    def on_workgroups_end(self, groups: Workgroups) -> None: ...
+
+    def wants(self, pc: int, instruction: Instruction) -> bool:
+        """Whether to call the next three hooks for this instruction. The answer holds for the rest of the dispatch."""
+        return True
+
+    def holds(self, step: Step) -> bool:
+        """Whether the kernel must pause before this instruction. It is asked again, at each turn, until it says no."""
+        return False
+
+    def on_instruction(self, step: Step) -> None:
+        """Some waves are about to run an instruction."""
+
+    def after_instruction(self, step: Step) -> None: ...
+
+    def on_access(self, access: Access) -> None:
+        """The addresses have been checked, and memory is still as it was."""
+
+    def after_access(self, access: Access) -> None:
+        """The instruction is done."""
+
+    def on_barrier(self, barrier: Barrier) -> None:
+        """All waves of some workgroups have reached s_barrier or have ended, and go on."""
+
+    def on_close(self) -> None:
+        """The runtime has closed."""
+
+
+Hook = Callable[[Any], None]
+Hooks = tuple[Hook, ...]
+
+_KERNEL_HOOKS = (
+    *("on_dispatch_start", "on_dispatch_end", "on_workgroups_start", "on_workgroups_end"),
+    *("on_instruction", "after_instruction", "on_access", "after_access", "on_barrier", "holds"),
+)
+_STEP_HOOKS = ("holds", "on_instruction", "after_instruction")
+_HOOKS = [name for name in vars(Observer) if name.startswith(("on_", "after_", "holds"))]
+
+
+def overrides(observer: Observer, name: str) -> bool:
+    return getattr(getattr(observer, name), "__func__", None) is not getattr(Observer, name)
+
+
+class Observers:
+    """The observers of one address space. Under each hook's name are the methods of those that override it."""
+
+    def __init__(self) -> None:
+        self._update(())
+
+    @classmethod
+    def of(cls, observers: Iterable[Observer]) -> Observers:
+        made = cls()
+        made._update(tuple(observers))
+        return made
+
+    def __iter__(self) -> Iterator[Observer]:
+        return iter(self._observers)
+
+    def add(self, observer: Observer) -> None:
+        """It sees the dispatches that start from now on."""
+        if not isinstance(observer, Observer):
+            raise Error(f"an observer is an instance of a subclass of hsaref.Observer, not {observer!r}")
+        for name in dir(observer):
+            if name.startswith("on_") and name not in _HOOKS and callable(getattr(observer, name)):
+                raise Error(f"{type(observer).__name__}.{name} is no hook; the hooks are {', '.join(_HOOKS)}")
+        if observer not in self._observers:
+            self._update((*self._observers, observer))
+
+    def remove(self, observer: Observer) -> None:
+        self._update(tuple(other for other in self._observers if other is not observer))
+
+    def copy(self) -> Observers:
+        return copy.copy(self)
+
+    def _update(self, observers: tuple[Observer, ...]) -> None:
+        self._observers = observers
+        for name in _HOOKS:
+            setattr(self, name, tuple(getattr(each, name) for each in observers if overrides(each, name)))
+        self.steppers = [each for each in observers if any(overrides(each, name) for name in _STEP_HOOKS)]
+        self.watch_kernels = any(getattr(self, name) for name in _KERNEL_HOOKS)
+        self.watch_waves = any(getattr(self, name) for name in _KERNEL_HOOKS if "dispatch" not in name)
+
+    if TYPE_CHECKING:
+
+        def __getattr__(self, hook: str) -> Hooks: ...
+
+
+def call(hooks: Hooks, event: object) -> None:
+    """For events of the host, which gets any exception as it is."""
+    for hook in hooks:
+        hook(event)
+
+
+def notify(hooks: Iterable[Hook], event: object) -> None:
+    """For events of the device, where an exception becomes the queue's error."""
+    try:
+        for hook in hooks:
+            hook(event)
+    except (HsaError, KeyboardInterrupt):
+        raise
+    except BaseException as error:  # pytest's outcomes are no Exceptions
+        raise ObserverError(Status.ERROR, f"an observer raised {error!r}") from error

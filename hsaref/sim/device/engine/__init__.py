@@ -1,6 +1,0 @@
-"""Runs a dispatch: each instruction across as many waves as are at it."""
-
-from hsaref.sim.device.engine.grid import Grid
-from hsaref.sim.device.gpu import Gpu
-
-__all__ = ["Gpu", "Grid"]
