@@ -60,6 +60,9 @@ class Region:
     load_base: int = 0
     # For memory that native threads update while kernels run.
     host_atomics: HostAtomics | None = attrs.field(default=None, repr=False)
+    # The whole mapped range that this allocation lies in, if there is more to it. A GPU survives an overrun that stays
+    # inside that. Its `data` is the same memory as this region's, and it is not in the address space itself.
+    surroundings: Region | None = attrs.field(default=None, repr=False)
     # What the engine and the checks derive from this region, by owner. It goes when the region does.
     derived: dict[object, Any] = attrs.field(factory=dict, init=False, repr=False)
     end: int = attrs.field(init=False)
