@@ -43,7 +43,6 @@ if TYPE_CHECKING:
     from hsaref.core.dispatch import Dispatch as Dispatch
     from hsaref.core.executable import Executable as Executable
     from hsaref.core.executable import Reader as Reader
-    from hsaref.core.hang import Hang as Hang
     from hsaref.core.kernel import Kernel as Kernel
     from hsaref.core.memory import MemoryPool as MemoryPool
     from hsaref.core.queue import Queue as Queue
@@ -60,6 +59,7 @@ if TYPE_CHECKING:
     from hsaref.errors import HsaError as HsaError
     from hsaref.errors import KernelFault as KernelFault
     from hsaref.errors import WaitTimeout as WaitTimeout
+    from hsaref.records.hang import Hang as Hang
     from hsaref.tools.debugger import Debugger as Debugger
     from hsaref.tools.injection import Injector as Injector
     from hsaref.tools.statistics import Statistics as Statistics
@@ -108,7 +108,7 @@ _HOMES = {
     "hsaref.compiler": ["compile"],
     "hsaref.errors": ["CompileError", "Error", "HsaError", "KernelFault", "WaitTimeout"],
     "hsaref.device.observer": ["Observer"],
-    "hsaref.core.hang": ["Hang"],
+    "hsaref.records.hang": ["Hang"],
     "hsaref.tools.statistics": ["Statistics"],
     "hsaref.tools.debugger": ["Debugger"],
     "hsaref.tools.injection": ["Injector"],

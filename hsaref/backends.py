@@ -1,4 +1,4 @@
-"""Opening a runtime by its backend's name."""
+"""Opening a runtime by its backend's name. No backend is imported until it is asked for."""
 
 from __future__ import annotations
 
@@ -10,14 +10,14 @@ from typing import TYPE_CHECKING, Any
 from hsaref.errors import Error
 
 if TYPE_CHECKING:
+    from hsaref.core.attachments import AnyObserver
     from hsaref.core.runtime import Runtime
-    from hsaref.device.observer import Observer
 
 _RUNTIMES = {"sim": ("hsaref.sim.runtime", "SimRuntime"), "hw": ("hsaref.hw.runtime", "HwRuntime")}
 
 
 def open(
-    backend: str = "sim", *, timeout: float | None = None, observers: Iterable[Observer] = (), **options: Any
+    backend: str = "sim", *, timeout: float | None = None, observers: Iterable[AnyObserver] = (), **options: Any
 ) -> Runtime:
     """A runtime: "sim" for the simulator, or "hw" for the real ROCr. Close it, or use it in a `with` block.
 

@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from hsaref.abi.status import Status
-    from hsaref.core.hang import Hang
-    from hsaref.device.report import Report
+    from hsaref.records.hang import Hang
+    from hsaref.records.report import Report
 
 
 def how_to_install(extra: str) -> str:

@@ -2,7 +2,8 @@
 
 from hsaref.codeobject.containers import Source, code_objects
 from hsaref.codeobject.kernels import Argument, KernelInfo, Variable
-from hsaref.codeobject.object import CodeObject, SourceLine
+from hsaref.codeobject.object import CodeObject
 from hsaref.codeobject.targets import Target
+from hsaref.records.report import SourceLine
 
 __all__ = ["Argument", "CodeObject", "KernelInfo", "Source", "SourceLine", "Target", "Variable", "code_objects"]

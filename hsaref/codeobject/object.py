@@ -6,7 +6,7 @@ import bisect
 import os
 from collections.abc import Mapping, Sequence
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any
 
 from hsaref.abi import elf
 from hsaref.codeobject import files, identity
@@ -17,17 +17,10 @@ from hsaref.codeobject.lookup import Kernels
 from hsaref.codeobject.metadata import Metadata
 from hsaref.codeobject.targets import Target
 from hsaref.codeobject.validate import check_structure, validate
+from hsaref.records.report import SourceLine
 
 if TYPE_CHECKING:
     from hsaref.codeobject.lines import LineTable
-
-
-class SourceLine(NamedTuple):
-    file: str
-    line: int
-
-    def __str__(self) -> str:
-        return f"{self.file}:{self.line}"
 
 
 class CodeObject:

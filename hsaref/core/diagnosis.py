@@ -17,14 +17,13 @@ from hsaref.abi.packets import (
 )
 from hsaref.abi.signal import Condition
 from hsaref.core import stalls
-from hsaref.core.hang import Hang, Link, Reason, SignalState, Stall, Work
 from hsaref.errors import WaitTimeout
+from hsaref.records.hang import Hang, Link, Progress, Reason, SignalState, Stall, Work
 from hsaref.text import printable
 
 if TYPE_CHECKING:
     from hsaref.core.queue import Queue
     from hsaref.core.runtime import Runtime
-    from hsaref.device.engine.grid import Progress
 
 # A copy waits for its signals as this packet does.
 _LIKE_A_COPY = BarrierAndPacket()

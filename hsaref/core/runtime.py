@@ -34,13 +34,11 @@ from hsaref.core.values import Capability, Isa
 from hsaref.errors import Error, HsaError
 
 if TYPE_CHECKING:
+    from hsaref.core.attachments import AnyObserver, FailureSource, Recorder
     from hsaref.core.executable import Executable, Reader
-    from hsaref.core.hang import Hang
     from hsaref.core.kernel import KernelFacts
-    from hsaref.device.observer import Observer, Observers
-    from hsaref.device.report import Report
-    from hsaref.tools.injection import Injector
-    from hsaref.tools.recorder import SignalTimes
+    from hsaref.records.hang import Hang
+    from hsaref.records.report import Report
 
 R = TypeVar("R", bound=Resource)
 
@@ -88,9 +86,9 @@ class Runtime(ABC):
         self._spares = Spares()
         # An entry for each call that is inside the backend without the lock. A list, as append and pop are atomic.
         self._calls: list[None] = []
-        self._observers: dict[int, Observer] = {}
-        self._recorder: SignalTimes | None = None
-        self._injector: Injector | None = None
+        self._observers: dict[int, AnyObserver] = {}
+        self._recorder: Recorder | None = None
+        self._injector: FailureSource | None = None
         self._is_at_stop = False
         self._waiters: set[stalls.Waiter] = set()
         self._copies_made = 0
@@ -175,18 +173,19 @@ class Runtime(ABC):
     def _saw_end(self, dispatch: Dispatch) -> None:  # noqa: B027
         """The program has learnt that a dispatch has ended. Its signal may have been reused since."""
 
-    def _change_observers(self, change: Callable[[Observers], None]) -> None:
+    def _change_observers(self, change: Callable[[Any], None]) -> None:
+        """Call `change` with the simulated GPU's collection of observers, while no hook is running."""
         raise Error("only a simulated GPU can be observed: use the sim backend, or virtual_gpu=True")
 
     # The same on every backend.
 
-    def add_observer(self, observer: Observer) -> None:
+    def add_observer(self, observer: AnyObserver) -> None:
         """It sees the dispatches that start from now on."""
         self._check_open()
         self._change_observers(lambda observers: observers.add(observer))
         self._observers[id(observer)] = observer
 
-    def remove_observer(self, observer: Observer) -> None:
+    def remove_observer(self, observer: AnyObserver) -> None:
         self._change_observers(lambda observers: observers.remove(observer))
         self._observers.pop(id(observer), None)
 

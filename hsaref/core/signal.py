@@ -12,6 +12,7 @@ from hsaref.abi.signal import Condition
 from hsaref.abi.status import Status
 from hsaref.core.resource import Kind, Resource, Using
 from hsaref.errors import HsaError, WaitTimeout
+from hsaref.records.hang import signal_label
 
 # Named as in hsa_signal_<operation>_<memory order>.
 Operation = Literal["store", "silent_store", "add", "subtract", "and", "or", "xor", "exchange", "cas"]
@@ -25,10 +26,6 @@ def signal_value(value: int) -> int:
     except TypeError:
         pass
     raise HsaError(Status.ERROR_INVALID_ARGUMENT, f"a signal's value is a 64-bit integer, not {value!r}")
-
-
-def signal_label(handle: int, name: str | None) -> str:
-    return f"signal {handle:#x}" + (f" {name!r}" if name else "")
 
 
 def as_condition(condition: Condition | str) -> Condition:

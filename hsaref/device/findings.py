@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, SupportsIndex
 from hsaref.errors import Error
 
 if TYPE_CHECKING:
-    from hsaref.device.report import Report
+    from hsaref.records.report import Report
 
 CHECKS = ("default", "all")
 KINDS = ("missing-wait", "lds-race", "global-race", "dispatch-race", "uninitialized")

@@ -8,9 +8,9 @@ from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 from hsaref.abi.status import Status
 from hsaref.errors import Error, HsaError, ObserverError
+from hsaref.records.events import Copy, Doorbell, PacketRun, QueueStop, SignalEvent
 
 if TYPE_CHECKING:
-    from hsaref.abi.packets import Packet
     from hsaref.codeobject import CodeObject
     from hsaref.device.engine.accesses import Access
     from hsaref.device.engine.events import Barrier, KernelRun, Step, Workgroups
@@ -36,57 +36,6 @@ class HostAccess(NamedTuple):
     source: int | None = None
     # Whether a debugger has stopped the kernels, so that the user may look at their memory.
     at_stop: bool = False
-
-
-class Copy(NamedTuple):
-    """An asynchronous copy. Signals go by their handles."""
-
-    number: int
-    destination: int
-    source: int
-    size: int
-    after: tuple[int, ...]
-    completion: int
-
-
-class Doorbell(NamedTuple):
-    """The host announces a queue's packets, up to `last`. `packets` are those that are new, by index."""
-
-    queue: int
-    last: int
-    packets: dict[int, Packet]
-
-
-class PacketRun(NamedTuple):
-    """A packet that a GPU has taken from the queue with that id."""
-
-    gpu: int
-    queue: int
-    number: int
-    packet: Packet
-
-
-class QueueStop(NamedTuple):
-    """A queue has abandoned its packets. There is no error if the host asked for that."""
-
-    queue: int
-    error: HsaError | None
-
-
-class SignalEvent(NamedTuple):
-    """`operation` is "create", "destroy", "load", or one that changes it, such as "store" or "subtract".
-
-    For "read_index", the program has looked at that of a queue, and `handle` is the queue's id.
-    A "load" is a value that reached the program, or that let a barrier or a copy go on. `value` is the one that
-    the signal has afterwards. `by` is None for the host. What kernels do to a signal is a memory access.
-    """
-
-    handle: int
-    operation: str
-    value: int
-    by: PacketRun | Copy | None = None
-    # For the host's wait on a Dispatch, whose signal may have been reused: its queue's id and its packet's number.
-    awaited: tuple[int, int] | None = None
 
 
 class Observer:

@@ -33,8 +33,9 @@ from hsaref.abi.signal import AmdSignal, Condition
 from hsaref.abi.status import Status
 from hsaref.codeobject.kernels import MAX_WORKGROUP_SIZE
 from hsaref.device.memory import BadAddress
-from hsaref.device.observer import Doorbell, PacketRun, QueueStop, SignalEvent, notify
+from hsaref.device.observer import notify
 from hsaref.errors import HsaError
+from hsaref.records.events import Doorbell, PacketRun, QueueStop, SignalEvent
 
 if TYPE_CHECKING:
     from hsaref.device.engine import Grid

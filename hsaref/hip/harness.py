@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, Self
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
+from hsaref import backends
 from hsaref.abi.packets import Extent
 from hsaref.abi.status import Status
 from hsaref.core.buffer import Buffer
@@ -129,12 +130,10 @@ class Harness:
     """Takes an open runtime, or a backend's name and the options of `hsaref.open`. It closes only what it opened."""
 
     def __init__(self, backend: Runtime | str = "sim", device: Device = None, **options: Any) -> None:
-        import hsaref
-
         self.setup = Stopwatch()
         self._owns_runtime = not isinstance(backend, Runtime)
         with self.setup.step("initialise"):
-            self.runtime = backend if isinstance(backend, Runtime) else hsaref.open(backend, **options)
+            self.runtime = backend if isinstance(backend, Runtime) else backends.open(backend, **options)
             self.platform = Platform(self.runtime)
             self.device = self.platform._device(device)
             self._queue = self.device.create_queue(profiling=True)

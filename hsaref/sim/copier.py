@@ -10,8 +10,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hsaref.core.signal import Signal
-from hsaref.device.observer import Copy, Observers, SignalEvent, notify
+from hsaref.device.observer import Observers, notify
 from hsaref.errors import HsaError, ObserverError
+from hsaref.records.events import Copy, SignalEvent
 
 if TYPE_CHECKING:
     from hsaref.sim.signal import SimSignal

@@ -64,7 +64,8 @@ class DeadlockProof:
         if unproven:
             return self._forget()
         grids = [grid for processor in processors for grid in processor.grids if not grid.is_held]
-        if grids and Observers.of(each for each in runtime._observers.values() if each.may_intervene).watch_waves:
+        users_own = (each for each in runtime.observers if id(each) in runtime._observers)
+        if grids and Observers.of(each for each in users_own if each.may_intervene).watch_waves:
             return self._forget()
 
         positions = [processor.position for processor in processors]

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 from hsaref.core.resource import Kind
 from hsaref.device.engine.explain import allocation
-from hsaref.device.report import Report
+from hsaref.records.report import Report
 
 if TYPE_CHECKING:
     from hsaref.sim.runtime import SimRuntime

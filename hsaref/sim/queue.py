@@ -14,9 +14,9 @@ from hsaref.core.queue import Queue
 from hsaref.core.signal import Signal
 from hsaref.device.gpu import WAVES_PER_COMPUTE_UNIT
 from hsaref.device.memory import LDS_APERTURE, SCRATCH_APERTURE
-from hsaref.device.observer import Doorbell, SignalEvent
 from hsaref.device.processor import Host, PacketProcessor, Reason
 from hsaref.errors import HsaError
+from hsaref.records.events import Doorbell, SignalEvent
 
 if TYPE_CHECKING:
     from hsaref.core.diagnosis import Pending

@@ -27,10 +27,11 @@ from hsaref.core.signal import Signal
 from hsaref.core.values import Capability, Isa
 from hsaref.device.findings import Findings, Suppression, check_options
 from hsaref.device.memory import AddressSpace, Region
-from hsaref.device.observer import Copy, Hooks, HostAccess, Observers, SignalEvent, call
+from hsaref.device.observer import Hooks, HostAccess, Observers, call
 from hsaref.device.pages import MAP_FROM
 from hsaref.device.scheduler import Scheduler, ShuffledScheduler
 from hsaref.errors import Error, HsaError
+from hsaref.records.events import Copy, SignalEvent
 from hsaref.sim.agent import SimAgent
 from hsaref.sim.copier import Copier
 from hsaref.sim.heap import Heap

@@ -9,7 +9,8 @@ from typing import TYPE_CHECKING
 from hsaref.abi.integers import signed
 from hsaref.abi.signal import AmdSignal, Condition, SignalKind
 from hsaref.core.signal import Operation, Signal
-from hsaref.device.observer import Copy, SignalEvent, call, notify
+from hsaref.device.observer import call, notify
+from hsaref.records.events import Copy, SignalEvent
 
 if TYPE_CHECKING:
     from hsaref.sim.runtime import SimRuntime

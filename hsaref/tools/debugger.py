@@ -10,9 +10,10 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from hsaref.core import stalls
-from hsaref.device.observer import Observer, QueueStop
+from hsaref.device.observer import Observer
 from hsaref.errors import Error
 from hsaref.hip.functions import Function
+from hsaref.records.events import QueueStop
 from hsaref.tools.breakpoints import Breakpoint, locate
 
 if TYPE_CHECKING:
@@ -20,7 +21,7 @@ if TYPE_CHECKING:
     from hsaref.core.queue import Queue
     from hsaref.core.runtime import Runtime
     from hsaref.device.engine.events import KernelRun, Step, Workgroups
-    from hsaref.device.report import Place
+    from hsaref.records.report import Place
 
 
 class Wave:

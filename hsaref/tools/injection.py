@@ -8,8 +8,9 @@ from typing import TYPE_CHECKING, Self
 from hsaref.abi.status import Status
 from hsaref.core.queue import Queue
 from hsaref.core.signal import Signal, as_signal
-from hsaref.device.observer import Observer, PacketRun
+from hsaref.device.observer import Observer
 from hsaref.errors import Error, HsaError
+from hsaref.records.events import PacketRun
 
 if TYPE_CHECKING:
     from hsaref.core.runtime import Runtime

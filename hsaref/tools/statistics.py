@@ -16,7 +16,7 @@ from hsaref.tools import banks
 if TYPE_CHECKING:
     from hsaref.device.engine.accesses import Access
     from hsaref.device.engine.events import KernelRun, Step
-    from hsaref.device.report import Place
+    from hsaref.records.report import Place
 
 _BRANCHES = ("s_branch", "s_cbranch", "s_setpc", "s_swappc", "s_call")
 _MEMORY = (Encoding.FLAT, Encoding.GLOBAL, Encoding.SCRATCH, Encoding.MUBUF, Encoding.MTBUF, Encoding.MIMG)

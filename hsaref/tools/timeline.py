@@ -7,7 +7,8 @@ from time import monotonic_ns
 from typing import TYPE_CHECKING
 
 from hsaref.abi.packets import KernelDispatchPacket
-from hsaref.device.observer import Copy, Doorbell, Observer, PacketRun, QueueStop, SignalEvent
+from hsaref.device.observer import Observer
+from hsaref.records.events import Copy, Doorbell, PacketRun, QueueStop, SignalEvent
 from hsaref.tools.trace_file import COPIES, HOST, Slice, TraceFile, packet_details, queue_track
 
 if TYPE_CHECKING:

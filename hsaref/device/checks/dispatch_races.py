@@ -18,8 +18,9 @@ from hsaref.device.engine.accesses import Access
 from hsaref.device.engine.events import KernelRun
 from hsaref.device.findings import Findings
 from hsaref.device.memory import AddressSpace, Region
-from hsaref.device.observer import Copy, HostAccess
-from hsaref.device.report import Report
+from hsaref.device.observer import HostAccess
+from hsaref.records.events import Copy
+from hsaref.records.report import Report
 
 # For each allocation. Older ones are forgotten.
 MOST_OPERATIONS = 64

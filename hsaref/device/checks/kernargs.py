@@ -12,8 +12,9 @@ from hsaref.device.engine.accesses import Access
 from hsaref.device.engine.events import KernelRun
 from hsaref.device.findings import Findings
 from hsaref.device.memory import AddressSpace, BadAddress, Region
-from hsaref.device.observer import Copy, Doorbell, Observer, QueueStop
-from hsaref.device.report import Report
+from hsaref.device.observer import Observer
+from hsaref.records.events import Copy, Doorbell, QueueStop
+from hsaref.records.report import Report
 
 
 class _Snapshot(NamedTuple):

@@ -12,7 +12,7 @@ import numpy as np
 
 from hsaref.device.checks.wave_order import Numbers
 from hsaref.device.memory import Region
-from hsaref.device.report import Report
+from hsaref.records.report import Report
 
 
 class _Suspect(NamedTuple):

@@ -6,7 +6,8 @@ from typing import TYPE_CHECKING
 
 from hsaref.abi.packets import FenceScope, KernelDispatchPacket, PacketType
 from hsaref.device.checks.clocks import EMPTY, WINDOW, Clock
-from hsaref.device.observer import Copy, Doorbell, Observer, PacketRun, QueueStop, SignalEvent
+from hsaref.device.observer import Observer
+from hsaref.records.events import Copy, Doorbell, PacketRun, QueueStop, SignalEvent
 
 if TYPE_CHECKING:
     from hsaref.device.engine.events import KernelRun

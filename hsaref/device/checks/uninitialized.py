@@ -17,11 +17,12 @@ from hsaref.device.engine.accesses import Access
 from hsaref.device.engine.events import Barrier, KernelRun, Step, Workgroups
 from hsaref.device.findings import Findings
 from hsaref.device.memory import AddressSpace, Region
-from hsaref.device.observer import Copy, HostAccess, Observer
-from hsaref.device.report import Report
+from hsaref.device.observer import HostAccess, Observer
 from hsaref.device.waves.lanes import UNSIGNED, unpack
 from hsaref.device.waves.spans import AnySpan
 from hsaref.isa import Encoding
+from hsaref.records.events import Copy
+from hsaref.records.report import Report
 
 # Memory that the host can write unseen has to be poisoned at once, which is done for this much of an allocation.
 MOST_POISONED_AT_ONCE = 64 << 20

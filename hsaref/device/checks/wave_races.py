@@ -19,9 +19,9 @@ from hsaref.device.engine.events import Barrier, KernelRun, Step, Workgroups
 from hsaref.device.findings import Findings
 from hsaref.device.memory import Region
 from hsaref.device.observer import Observer
-from hsaref.device.report import Report
 from hsaref.isa import Instruction
 from hsaref.isa.table import CDNA3_AND_LATER
+from hsaref.records.report import Report
 
 # In a stamp: several waves wrote the same value, so any of them may read it back.
 _AGREED = 1 << WAVE_BITS

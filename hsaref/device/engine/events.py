@@ -24,10 +24,10 @@ if TYPE_CHECKING:
     from hsaref.device.engine.launch import Launch
     from hsaref.device.engine.program import Block
     from hsaref.device.observer import Observer
-    from hsaref.device.report import Place, Report
     from hsaref.device.waves.batch import Batch
     from hsaref.device.waves.residents import Residents
     from hsaref.isa import Instruction
+    from hsaref.records.report import Place, Report
 
 _NAMED_SCALARS = {"vcc": (VCC, 2), "exec": (EXEC, 2), "flat_scratch": (FLAT_SCRATCH, 2), "m0": (M0, 1), "scc": (SCC, 1)}
 _NAMED_SCALARS |= {"vcc_lo": (VCC, 1), "vcc_hi": (VCC + 1, 1), "exec_lo": (EXEC, 1), "exec_hi": (EXEC + 1, 1)}

@@ -4,10 +4,10 @@ from hsaref.codeobject.kernels import KernelInfo
 from hsaref.device.engine.launch import Launch
 from hsaref.device.gpu import Gpu
 from hsaref.device.memory import BadAddress, Freed, Region
-from hsaref.device.report import Place, Report
 from hsaref.device.waves.fault import Fault
 from hsaref.errors import Error
 from hsaref.isa import decode, disassemble
+from hsaref.records.report import Place, Report
 
 # An address below this is taken for a null pointer with an index added.
 _NEAR_NULL = 1 << 28

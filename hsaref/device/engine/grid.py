@@ -3,7 +3,7 @@
 from collections import Counter, deque
 from functools import partial
 from time import monotonic
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -15,9 +15,10 @@ from hsaref.device.engine.program import Block
 from hsaref.device.engine.waits import MissingWait
 from hsaref.device.gpu import WAVES_PER_COMPUTE_UNIT, Gpu
 from hsaref.device.observer import Observers
-from hsaref.device.report import Place, Report
 from hsaref.device.waves.fault import Fault
 from hsaref.device.waves.residents import Residents
+from hsaref.records.hang import Progress, WavesAt
+from hsaref.records.report import Report
 
 if TYPE_CHECKING:
     from hsaref.device.engine.spin import SpinProbe
@@ -32,34 +33,6 @@ MOST_SCRATCH = 1 << 30
 # glibc gives large blocks back to the system as soon as they are freed, unless it has seen a larger one go.
 # Every instruction allocates its result, and would otherwise pay for fresh pages.
 np.empty(31 << 20, np.uint8)
-
-
-class WavesAt(NamedTuple):
-    waves: int
-    place: Place
-    at_barrier: bool
-
-    def __str__(self) -> str:
-        state = "waiting for the rest of the workgroup at" if self.at_barrier else "at"
-        return f"{self.waves} wave{'s' * (self.waves > 1)} {state} {self.place}"
-
-
-class Progress(NamedTuple):
-    """How far a running kernel has come, in workgroups, and where its waves are."""
-
-    started: int
-    workgroups: int
-    waves: list[WavesAt]
-    spins: bool
-    is_held: bool
-
-    def __str__(self) -> str:
-        text = f"{self.started} of {self.workgroups} workgroups started"
-        if self.spins:
-            text += "; it spins, and changes no memory"
-            if self.started < self.workgroups:
-                text += "; the GPU is full, so the other workgroups cannot start"
-        return text + ("; a debugger has stopped it" if self.is_held else "")
 
 
 class Grid:

@@ -17,8 +17,8 @@ from hsaref.device.engine import waits
 from hsaref.device.engine.accesses import Access
 from hsaref.device.engine.events import Barrier, Step, Workgroups
 from hsaref.device.observer import Observer
-from hsaref.device.report import Report
 from hsaref.isa import Encoding, Instruction
+from hsaref.records.report import Report
 
 # A flat access to LDS ends in no order, so only lgkmcnt(0) covers it.
 _VMCNT, _LGKMCNT, _FLAT = range(3)

@@ -2,16 +2,13 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
+from typing import NamedTuple
 
 import attrs
 
 from hsaref.abi.status import Status
 from hsaref.errors import KernelFault
 from hsaref.text import printable
-
-if TYPE_CHECKING:
-    from hsaref.codeobject.object import SourceLine
 
 # What ROCr reports when hardware stops a wave for the same reason. Hardware lets the other kinds pass.
 _STATUS = {
@@ -22,6 +19,14 @@ _STATUS = {
     "illegal-instruction": Status.ERROR_ILLEGAL_INSTRUCTION,
     "unsupported-instruction": Status.ERROR_ILLEGAL_INSTRUCTION,
 }
+
+
+class SourceLine(NamedTuple):
+    file: str
+    line: int
+
+    def __str__(self) -> str:
+        return f"{self.file}:{self.line}"
 
 
 @attrs.frozen

@@ -3,14 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, Literal, NamedTuple
+from typing import Literal, NamedTuple
 
 from hsaref.abi.packets import BarrierOrPacket, Packet
-from hsaref.core.signal import signal_label
+from hsaref.records.report import Place
 from hsaref.text import printable
-
-if TYPE_CHECKING:
-    from hsaref.device.engine.grid import Progress
 
 Reason = Literal[
     "dependency", "unpublished", "unannounced", "barrier-bit", "overlap", "scratch", "ready",
@@ -31,6 +28,38 @@ _WORDS: dict[Reason, str] = {
 }
 # The text is cut to these. The record has everything.
 _STALLS_SHOWN, _SIGNALS_SHOWN, _PRODUCERS_SHOWN, _PLACES_SHOWN = 12, 12, 3, 4
+
+
+def signal_label(handle: int, name: str | None) -> str:
+    return f"signal {handle:#x}" + (f" {name!r}" if name else "")
+
+
+class WavesAt(NamedTuple):
+    waves: int
+    place: Place
+    at_barrier: bool
+
+    def __str__(self) -> str:
+        state = "waiting for the rest of the workgroup at" if self.at_barrier else "at"
+        return f"{self.waves} wave{'s' * (self.waves > 1)} {state} {self.place}"
+
+
+class Progress(NamedTuple):
+    """How far a running kernel has come, in workgroups, and where its waves are."""
+
+    started: int
+    workgroups: int
+    waves: list[WavesAt]
+    spins: bool
+    is_held: bool
+
+    def __str__(self) -> str:
+        text = f"{self.started} of {self.workgroups} workgroups started"
+        if self.spins:
+            text += "; it spins, and changes no memory"
+            if self.started < self.workgroups:
+                text += "; the GPU is full, so the other workgroups cannot start"
+        return text + ("; a debugger has stopped it" if self.is_held else "")
 
 
 class Work(NamedTuple):

@@ -1,0 +1,1 @@
+"""Plain data that the device, the runtimes and their users share: reports, hangs and events."""
