@@ -24,6 +24,8 @@ class _Event:
         self.signalled = False
         # Counts the times that it was set, so that a waiter can tell whether it has missed one.
         self.age = 1
+        # The threads that have been woken for this age.
+        self.told: set[int] = set()
         self.fault: kfd.MemoryException | None = None
         self.waiters: set[_Waiter] = set()
 
@@ -92,13 +94,20 @@ class Events:
                 self.set(number)
 
     def wait(self, args: kfd.WaitEventsArgs) -> None:
+        """A thread is woken once for each time that an event is set, whatever age it claims to have seen.
+
+        ROCr looks at its signals after every wait, so that loses nothing. Linux trusts the claim, but the event thread
+        of ROCr 6.4 muddles its ages when two signals share an event, as those of all queues do. It would be woken at
+        once, again and again, and each of its calls takes the GIL from the thread that runs the kernels.
+        """
+        thread = threading.get_ident()
         records = (kfd.EventData * args.num_events).from_address(args.events_ptr)
         with self._lock:
             events = [self._find(record.event_id) for record in records]
             waiter = _Waiter(len(set(events)) if args.wait_for_all else 1)
             for record, event in zip(records, events, strict=True):
                 missed = event.kind == Kfd.IOC_EVENT_SIGNAL and _age(record).value not in (0, event.age)
-                if event.signalled or missed:
+                if event.signalled or (missed and thread not in event.told):
                     waiter.notice(event)
                 event.signalled &= not event.auto_reset
                 event.waiters.add(waiter)
@@ -116,6 +125,7 @@ class Events:
                     record.memory_exception_data = event.fault
                 elif event in waiter.seen and _age(record).value:
                     _age(record).value = event.age
+                    event.told.add(thread)
         done = len(waiter.seen) >= waiter.needed
         args.wait_result = Kfd.IOC_WAIT_RESULT_COMPLETE if done else Kfd.IOC_WAIT_RESULT_TIMEOUT
 
@@ -127,6 +137,7 @@ class Events:
     def _set(self, event: _Event) -> None:
         event.signalled = not (event.auto_reset and event.waiters)
         event.age += 1
+        event.told.clear()
         for waiter in event.waiters:
             waiter.notice(event)
 
