@@ -6,7 +6,7 @@ write ends as late as the wait counters allow, in the usual order of waves or in
 
 import sys
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -156,12 +156,18 @@ def mutants(code: Any, name: str, case: Case) -> Iterator[tuple[Any, Any]]:
             yield place, hsaref.CodeObject(image[:at] + S_NOP + image[at + 4 :])
 
 
-def subjects(build: Callable[..., Any]) -> Iterator[tuple[Any, str, Case]]:
-    for name, benchmark in BENCHMARKS.items():
-        yield build(cases.KERNELS / f"{name}.cl"), name, cases.make(name, SIZES.get(name, benchmark.small_size))
+def subjects(build: Callable[..., Any], names: tuple[str, ...]) -> Iterator[tuple[Any, str, Case]]:
+    """The kernels with those names, or all if none is named."""
+
+    def chosen(known: Iterable[str]) -> list[str]:
+        return [name for name in known if not names or name in names]
+
+    for name in chosen(BENCHMARKS):
+        size = SIZES.get(name, BENCHMARKS[name].small_size)
+        yield build(cases.KERNELS / f"{name}.cl"), name, cases.make(name, size)
     code = build(MORE_KERNELS)
     numbers = np.random.default_rng(1).integers(0, 1 << 32, 512, np.uint32)
-    for name in code.kernels:
+    for name in chosen(code.kernels):
         case = Case((512,), (256,), [np.zeros(512, "u4"), numbers], bool)
         yield code, name, case._replace(check=partial(np.array_equal, launch(code, name, case)))
 
@@ -169,9 +175,7 @@ def subjects(build: Callable[..., Any]) -> Iterator[tuple[Any, str, Case]]:
 def experiment(target: str, optimization: str, names: tuple[str, ...], verbose: bool) -> Counter[tuple[bool, bool]]:
     """The number of deletions, by whether they matter and whether they were reported."""
     counts: Counter[tuple[bool, bool]] = Counter()
-    for code, name, case in subjects(partial(hsaref.compile, target=target, optimization=optimization)):
-        if names and name not in names:
-            continue
+    for code, name, case in subjects(partial(hsaref.compile, target=target, optimization=optimization), names):
         if finding(code, name, case) or goes_wrong(code, name, case, None) or goes_wrong(code, name, case, 0):
             raise click.ClickException(f"{name} fails with nothing deleted")
         for place, mutant in mutants(code, name, case):

@@ -28,6 +28,8 @@ def invoke(command, *arguments):
 @pytest.mark.parametrize("checks", ["default", "all"])
 @pytest.mark.parametrize("name", BENCHMARKS)
 def test_the_simulator_gets_each_kernel_right(name, checks, target, monkeypatch):
+    if name == "black_scholes":
+        tools.any_device_libs()
     monkeypatch.setattr(program, "MUCH_MASKING", 0)  # as at the full size
     timing = run.simulate(name, BENCHMARKS[name].small_size, 1, target, checks=checks)
     assert timing.right

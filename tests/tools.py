@@ -7,6 +7,8 @@ import sysconfig
 
 import pytest
 
+from hsaref.compiler.device_libs import find_device_libs
+
 
 def missing(what):
     """Skip the test, or fail it where every tool is meant to be installed."""
@@ -49,3 +51,9 @@ def device_libs():
     root = os.environ.get("HSAREF_DEVICE_LIBS")
     inside = os.path.join(root or "", "lib", "amdgcn", "bitcode")
     return path(inside if root and os.path.isdir(inside) else root, "rocm-device-libs (named by HSAREF_DEVICE_LIBS)")
+
+
+def any_device_libs():
+    """Call it before compiling a kernel that uses the math library, from wherever `hsaref.compile` finds that."""
+    if not find_device_libs():
+        missing("rocm-device-libs")

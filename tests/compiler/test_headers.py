@@ -7,7 +7,6 @@ import numpy as np
 import pytest
 
 import hsaref
-from hsaref.compiler.device_libs import find_device_libs
 from hsaref.compiler.prelude import INCLUDE
 from tests import tools
 
@@ -148,8 +147,7 @@ def test_expressions(run, language, optimization):
 
 @pytest.mark.parametrize("language", LIBRARY)
 def test_library_math(run, language):
-    if not find_device_libs():
-        tools.missing("rocm-device-libs")
+    tools.any_device_libs()
     assert evaluate(run, language, LIBRARY[language]) == pytest.approx(LIBRARY[language], rel=1e-6)
 
 

@@ -2,7 +2,6 @@
 
 import os
 import re
-import shutil
 import signal
 import subprocess
 import sys
@@ -49,12 +48,7 @@ def test_death_by_a_signal_passes_through(host, number):
 
 
 def test_only_our_own_variables_are_added():
-    result = subprocess.run(
-        [*EXEC, shutil.which("env")],
-        env={**os.environ, "LC_ALL": "", "LC_CTYPE": "", "LANG": "C"},
-        capture_output=True,
-        text=True,
-    )
+    result = run(tools.program("env"), env={"LC_ALL": "", "LC_CTYPE": "", "LANG": "C"})
     assert "\nLC_CTYPE=\n" in "\n" + result.stdout
     added = set(re.findall(r"^(\w+)=", result.stdout, re.MULTILINE)) - {*os.environ, "LC_ALL", "LC_CTYPE", "LANG"}
     assert {name for name in added if not name.startswith(("HSA_", "HSAREF_EXEC_"))} <= {"LD_PRELOAD", "ASAN_OPTIONS"}
