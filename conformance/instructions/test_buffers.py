@@ -11,16 +11,21 @@ DWORDS = 4096
 NUMBERED = np.arange(1, DWORDS + 1, dtype="u4")
 
 
-def address_of(layout, index, offset, soffset, lane):
-    """By the manual's formulas, or None if out of range. `index` is None without idxen."""
-    if not layout.get("add_tid"):
-        if index is not None and index >= layout["records"]:
+def address_of(processor, layout, index, offset, soffset, lane):
+    """By the manual's formulas, or None if out of range. `index` is None without idxen.
+
+    Where AMD's measurements on gfx950 differ, they count: https://github.com/ROCm/rocm-systems/pull/10928
+    """
+    add_tid, swizzle, stride = (layout.get(field, 0) for field in ("add_tid", "swizzle", "stride"))
+    if index is not None and stride:
+        if index >= layout["records"]:
             return None
-        # AMD measured on gfx950 that the scalar offset counts: https://github.com/ROCm/rocm-systems/pull/10928
-        if index is None and offset + soffset + 4 > layout["records"]:
-            return None
-    index, stride = (index or 0) + lane * layout.get("add_tid", 0), layout.get("stride", 0)
-    if not layout.get("swizzle"):
+    elif (index is not None or not add_tid) and offset + soffset + 4 > layout["records"]:
+        return None
+    if processor not in ("gfx900", "gfx906", "gfx908"):
+        swizzle, add_tid = swizzle and add_tid, add_tid and (swizzle or index is None)
+    index = (index or 0) + lane * add_tid
+    if not swizzle:
         return soffset + index * stride + offset
     run = layout["index_stride"]
     return soffset + (index // run * stride + offset // 4 * 4) * run + index % run * 4
@@ -38,6 +43,12 @@ LAYOUTS = {
     "structured, with offsets": ({"records": 50, "stride": 48}, LANE, LANE % 3 * 4),
     "swizzled": ({"records": 60, "stride": 48, "swizzle": True, "index_stride": 16}, LANE, LANE % 3 * 4),
     "add_tid": ({"records": 0, "stride": 32, "add_tid": True, "data": 0}, None, None),
+    "add_tid, with an index": ({"records": 50, "stride": 48, "add_tid": True, "data": 0}, LANE, None),
+    "add_tid, swizzled, with an index": (
+        {"records": 50, "stride": 48, "swizzle": True, "index_stride": 16, "add_tid": True, "data": 0},
+        LANE,
+        None,
+    ),
     "as scratch": ({"records": 0, "swizzle": True, "index_stride": 64, "add_tid": True}, None, LANE % 3 * 4),
 }
 
@@ -64,7 +75,8 @@ def test_addressing(bench, waves_agree):
         for wave, lane in np.argwhere(is_active(masks)).tolist():
             for dword in range(4):
                 within = 8 + 4 * dword + (0 if offset is None else int(offset[lane]))
-                address = address_of(layout, None if index is None else int(index[lane]), within, soffsets[wave], lane)
+                record = None if index is None else int(index[lane])
+                address = address_of(bench.target.processor.name, layout, record, within, soffsets[wave], lane)
                 loaded[wave, lane, dword] = 0 if address is None else NUMBERED[(bases[wave] + address) // 4]
                 if address is not None and "store" in cases[name].code:
                     memory[(bases[wave] + address) // 4] = data[wave, lane, dword]
@@ -83,6 +95,25 @@ def test_offsets_that_overflow_read_zero(bench):
     offsets = [0, 4, 0x7FFF_FFFC, 0x8000_0000, 0xFFFF_FFF0] + [8] * 59
     [result] = bench.run([load("dword", resource(0x7FFF_FFFC) | {"v0": offsets})])
     assert result["v1"][0, :6].tolist() == [1, 2, 0, 0, 0, 3]
+
+
+@pytest.mark.parametrize("dwords", [2, 3, 4])
+@pytest.mark.parametrize("records", [1024, 0x8000_0000, 0xFFFF_FFFF])
+def test_the_later_dwords_of_an_access_do_not_wrap_into_the_buffer(bench, dwords, records):
+    """rocBLAS switches the lanes beyond the edge of a tile off with an offset of 0xffffffff."""
+    is_on, data = LANE % 3 == 1, f"v[4:{3 + dwords}]"
+    ends = [0xFFFF_FFFF, 0xFFFF_FFFC] if records == 0xFFFF_FFFF else [0xFFFF_FFFF, 0xFFFF_FFFC, 0xFFFF_FFF8]
+    inputs = resource(records) | {"v0": np.where(is_on, 16 * LANE, np.resize(np.repeat(ends, 3), LANES))}
+    store = f"{MAKE_RESOURCE}\nbuffer_store_dwordx{dwords} {data}, v0, {RESOURCE}, 0 offen"
+    sevens = {f"v{4 + place}": 7 for place in range(dwords)}
+    loaded, stored = bench.run(
+        [load(f"dwordx{dwords}", inputs, data), Case(store, inputs | sevens, [], memory=NUMBERED)]
+    )
+
+    rows = NUMBERED[: 4 * LANES].reshape(LANES, 4).copy()
+    assert (loaded[data][0].view("u4").reshape(LANES, dwords) == rows[:, :dwords] * is_on[:, np.newaxis]).all()
+    rows[is_on, :dwords] = 7
+    assert stored.memory.tolist() == [*rows.ravel(), *NUMBERED[4 * LANES :]]
 
 
 def test_ends_of_the_range(bench):

@@ -44,6 +44,8 @@ class Processor:
     kernarg_preload: bool = attrs.field(default=False, repr=False)
     fp8: Literal["fnuz", "ocp"] | None = attrs.field(default=None, repr=False)
     flushes_matrix_denormals: bool = attrs.field(default=False, repr=False)  # In 16-bit MFMA and dot products.
+    # A buffer is swizzled only with ADD_TID, and ADD_TID adds to a register's index only in a swizzled buffer.
+    ties_swizzle_to_add_tid: bool = attrs.field(default=False, repr=False)
 
     @property
     def is_generic(self) -> bool:
@@ -74,6 +76,7 @@ _CDNA2 = _CDNA1 | {
     "vgprs_per_lane": 512,
     "packed_workitem_ids": True,
     "kernarg_preload": True,
+    "ties_swizzle_to_add_tid": True,
 }
 _MI200 = _CDNA2 | {"flushes_matrix_denormals": True}
 _CDNA3 = _CDNA2 | {"architected_flat_scratch": True, "fp8": "fnuz", "generic": "gfx9-4-generic"}

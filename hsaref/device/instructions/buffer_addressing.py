@@ -90,6 +90,7 @@ class Addressing:
         self._soffset = scalar_reader(site.operands["soffset"])
         self._offset = fields["offset"]
         self._is_indexed = bool(fields["idxen"])
+        self._ties_swizzle_to_add_tid = site.processor.ties_swizzle_to_add_tid
         self._has_own_format = site.instruction.encoding is Encoding.MTBUF
         self._is_formatted = "_format_" in site.instruction.name
         self._index: Reader = lambda batch: _ZERO
@@ -127,9 +128,8 @@ class Addressing:
         ]
 
     def _is_all_or_nothing(self, batch: Batch, resource: Resource, size: int, in_range: Vector) -> bool:
-        """Whether no lane straddles the end of the buffer, nor the place where offsets wrap around."""
-        ends = self._in_range(batch, resource, 0, 4) | self._in_range(batch, resource, size - 4, 4)
-        return not np.count_nonzero((ends != in_range) & batch.active)
+        """Whether no lane straddles the end of the buffer."""
+        return not np.count_nonzero((self._in_range(batch, resource, 0, 4) != in_range) & batch.active)
 
     def _plainly(self, batch: Batch, resource: Resource, size: int, use: Use) -> Sequence[AnySpan] | None:
         """The two usual cases: scratch, and a raw buffer with all lanes in range."""
@@ -153,28 +153,37 @@ class Addressing:
         return routes.locate(access.locate_scratch, batch, self._signed_offsets(batch), start, size, use)
 
     def _offsets(self, batch: Batch, at: int) -> Vector:
-        return self._voffset(batch).astype(np.uint32, copy=False) + np.uint32(self._offset + at)
+        """The register and the instruction's offset add up in 32 bits. The later dwords of an access do not wrap."""
+        first = self._voffset(batch).astype(np.uint32, copy=False) + np.uint32(self._offset)
+        return first.astype(np.int64) + at
 
     def _in_range(self, batch: Batch, resource: Resource, at: int, size: int) -> Vector:
         # The manuals leave the scalar offset out of this check, but AMD found that gfx950 counts it.
         in_range = self._offsets(batch, at) <= resource.num_records - self._soffset(batch) - size
         if self._is_indexed:
             in_range = choose(resource.stride != 0, self._index(batch) < resource.num_records, in_range)
-        if not self._has_own_format:
-            in_range = choose(resource.data_format != 0, in_range, np.False_)  # no format means no buffer
-        return choose(resource.adds_lane, np.True_, in_range)
+        else:
+            in_range = choose(resource.adds_lane, np.True_, in_range)
+        if self._has_own_format:
+            return in_range
+        # No format means no buffer, unless ADD_TID has made that field a part of the stride.
+        return choose(resource.data_format | resource.adds_lane, in_range, np.False_)
 
     def _addresses(self, batch: Batch, resource: Resource, at: int, size: int) -> tuple[Vector, Vector]:
         """Each lane's address for the part of its access that starts `at` bytes in, and whether that is in range."""
-        offset = self._offsets(batch, at).astype(np.int64)
+        offset = self._offsets(batch, at)
         if self._is_indexed or anywhere(resource.adds_lane | resource.is_swizzled):
-            index = self._index(batch).astype(np.int64) + LANE * resource.adds_lane & WORD
+            is_swizzled, adds_lane = resource.is_swizzled, resource.adds_lane
+            if self._ties_swizzle_to_add_tid:
+                is_swizzled = is_swizzled & adds_lane
+                adds_lane = is_swizzled if self._is_indexed else adds_lane
+            index = self._index(batch).astype(np.int64) + LANE * adds_lane & WORD
             stride = resource.stride
             if not self._is_formatted:
-                stride = stride | resource.adds_lane * resource.data_format << 14
+                stride = stride | adds_lane * resource.data_format << 14
             linear = index * stride + offset
-            if anywhere(resource.is_swizzled):
-                offset = choose(resource.is_swizzled, _swizzled(index, offset, stride, resource.index_stride), linear)
+            if anywhere(is_swizzled):
+                offset = choose(is_swizzled, _swizzled(index, offset, stride, resource.index_stride), linear)
             else:
                 offset = linear
         addresses = np.asarray(offset + (resource.base + self._soffset(batch)))
