@@ -8,9 +8,8 @@ import attrs
 
 from hsaref.abi.integers import signed
 from hsaref.errors import Error
+from hsaref.isa.effects import COUNTED_UNITS, Effects, Flow, Transfer, Unit
 from hsaref.isa.table import Encoding, Opcode
-
-_BRANCHES = ("s_branch", "s_cbranch", "s_call_b64")
 
 
 class IllegalInstruction(Error):
@@ -57,8 +56,30 @@ class Instruction:
     dpp: bool = False
 
     @property
+    def effects(self) -> Effects:
+        return self.opcode.effects
+
+    @property
     def branch_distance(self) -> int | None:
         """For a branch or a call to a fixed place: the bytes from this instruction's end to there."""
-        if self.name.startswith(_BRANCHES) and "simm16" in self.fields:
+        if self.opcode.effects.unit is Unit.BRANCH and "simm16" in self.fields:
             return 4 * signed(self.fields["simm16"], 16)
         return None
+
+    def successors(self, pc: int) -> list[int]:
+        """Where a wave may go next from this instruction at `pc`, as far as the code says. Calls are stepped over."""
+        flow, next_pc, distance = self.effects.flow, pc + self.size, self.branch_distance
+        onward = [] if flow in (Flow.JUMP, Flow.END, Flow.TRAP) else [next_pc]
+        return onward if distance is None or flow is Flow.CALL else [*onward, next_pc + distance]
+
+    @property
+    def late_result(self) -> str | None:
+        """The role of the operand that a memory instruction fills in when it ends, some time after it is issued."""
+        effects = self.opcode.effects
+        if effects.unit not in COUNTED_UNITS:
+            return None
+        for role in ("vdata", "sdata"):
+            if role in self.operands:
+                is_atomic = effects.transfer is Transfer.ATOMIC
+                return role if (self.fields["glc"] if is_atomic else effects.transfer is not Transfer.STORE) else None
+        return "vdst" if "vdst" in self.operands else None

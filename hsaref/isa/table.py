@@ -12,6 +12,7 @@ import attrs
 
 from hsaref.codeobject.targets import PROCESSORS, SIMULATED
 from hsaref.errors import Error
+from hsaref.isa.effects import Effects, parse_effects
 
 # From CDNA 2 on, AGPRs can stand wherever data is loaded or stored, and register tuples start at even numbers.
 CDNA2_AND_LATER = frozenset(name for name in SIMULATED if PROCESSORS[name].agprs == "unified")
@@ -67,6 +68,7 @@ class Opcode:
     operands: Mapping[str, Slot] = attrs.field(repr=False)
     # By processor: each accepted modifier, with a mask of the sources that it applies to.
     modifiers: Mapping[str, Mapping[str, int]] = attrs.field(repr=False)
+    effects: Effects = attrs.field(repr=False)
 
 
 def opcodes(processor: str | None = None) -> Iterable[Opcode]:
@@ -108,7 +110,7 @@ def _parsed(key: str) -> tuple[Opcode, ...]:
 
 
 def _parse_row(row: str) -> Opcode:
-    key, name, targets, operands, modifiers = map(str.strip, row.split("|"))
+    key, name, targets, operands, modifiers, effects = map(str.strip, row.split("|"))
     encoding, number = key.split()
     return Opcode(
         name,
@@ -117,6 +119,7 @@ def _parse_row(row: str) -> Opcode:
         _parse_targets(targets),
         _parse_operands(operands, scalar=name.startswith("s_")),
         _parse_modifiers(modifiers),
+        parse_effects(effects),
     )
 
 
