@@ -22,6 +22,9 @@ if TYPE_CHECKING:
 LDS_APERTURE = 1 << 48
 SCRATCH_APERTURE = 2 << 48
 APERTURE_SIZE = 1 << 32
+# Before gfx942, code reaches scratch through a buffer resource. Every wave is given this base, which stands for
+# its own scratch and is no real address.
+SCRATCH_BASE = 0xFFF0_0000_0000
 
 # Compilers widen scalar loads past the end of kernargs and constants, up to s_load_dwordx16.
 SCALAR_SLACK = 64

@@ -10,6 +10,7 @@ from hsaref.isa.instruction import IllegalInstruction, Kind, Operand
 from hsaref.isa.table import CDNA2_AND_LATER, Slot
 
 SGPR_COUNT = 102
+FLAT_SCRATCH = 102
 VCC = 106
 TTMP0 = 108
 M0 = 124
@@ -21,7 +22,7 @@ LITERAL = 255
 VGPR0 = 256
 AGPR0 = 768
 
-REGISTER_PAIRS = {102: "flat_scratch", 104: "xnack_mask", VCC: "vcc", EXEC: "exec"}
+REGISTER_PAIRS = {FLAT_SCRATCH: "flat_scratch", 104: "xnack_mask", VCC: "vcc", EXEC: "exec"}
 SPECIAL_SOURCES = {
     235: "src_shared_base",
     236: "src_shared_limit",

@@ -1,7 +1,7 @@
 """What each instruction does, written once under its name in the manual.
 
-Importing a module of instructions enters them in the table. Operands, modifiers and EXEC are plumbing, which
-`scalar.py`, `vector.py` and `packed.py` put around an instruction's few lines.
+Each is written in the words of `hsaref.device.vocabulary`, and both engines run it. Importing a module of instructions
+enters them in the table. `scalar.py`, `vector.py` and `packed.py` hold what ALU instructions share.
 """
 
 from hsaref.device.instructions import (  # noqa: F401
@@ -15,8 +15,8 @@ from hsaref.device.instructions import (  # noqa: F401
     division,
     dot_products,
     extremes,
-    flat,
     floating,
+    global_memory,
     hardware_registers,
     indexing,
     integer,
@@ -31,6 +31,6 @@ from hsaref.device.instructions import (  # noqa: F401
     video,
     wave_sync,
 )
-from hsaref.device.instructions.table import SEMANTICS, Site, Step
+from hsaref.device.instructions.table import DEFINITIONS
 
-__all__ = ["SEMANTICS", "Site", "Step"]
+__all__ = ["DEFINITIONS"]

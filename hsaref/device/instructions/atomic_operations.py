@@ -1,86 +1,47 @@
 """What each atomic does to a cell of memory, whichever kind of instruction addresses it."""
 
+import operator
 from collections.abc import Callable
 from functools import partial
-from typing import Any, NamedTuple
 
 import numpy as np
 
-from hsaref.device.instructions.modifiers import flushed
-from hsaref.device.instructions.table import Site
-from hsaref.device.waves.atomics import Combine, Predictable
-from hsaref.device.waves.lanes import UNSIGNED, Vector, bits, select
+from hsaref.device.instructions.extremes import is_less
+from hsaref.device.instructions.float_bits import flushed, is_nan, is_signalling, quieted, with_nan_rule
+from hsaref.device.instructions.small_floats import Format, small_float
+from hsaref.device.vocabulary.values import U4, Value, maximum, minimum, select
+from hsaref.device.vocabulary.wave import Atomic, Space, Wave
+
+Change = Callable[[Value], Value]
 
 
-class Atomic(NamedTuple):
-    combine: Combine
-    dtype: np.dtype[Any]
-    operands: int = 1
-    # A ufunc that does the same far quicker, unless an operand or a cell has a value that `is_special` flags.
-    shortcut: np.ufunc | None = None
-    is_special: Callable[[Vector], Vector] | None = None
-
-
-def _swap(old: Vector, new: Vector) -> Vector:
-    return new
-
-
-def _compare_and_swap(old: Vector, new: Vector, expected: Vector) -> Vector:
-    return select(old == expected, new, old)
-
-
-def _increment(old: Vector, limit: Vector) -> Vector:
-    return np.where(old >= limit, 0, old + 1)
-
-
-def _decrement(old: Vector, limit: Vector) -> Vector:
-    return np.where((old == 0) | (old > limit), limit, old - 1)
-
-
-def _exchange_marked_halves(old: Vector, data: Vector) -> Vector:
+def _exchange_marked_halves(old: Value, data: Value) -> Value:
     marks = data & 0x8000_0000_8000_0000
     halves = (marks >> 31) * 0xFFFF_FFFF
-    return old & ~halves | (data ^ marks) & halves
+    return (old & ~halves) | ((data ^ marks) & halves)
 
 
-def _passed_on(first: Vector, new: Vector) -> Vector:
-    return np.concatenate([first, new[:-1]])
-
-
-def _counted_up(first: Vector, limit: Vector) -> Vector:
-    counts = first + np.arange(len(limit), dtype=limit.dtype)
-    return np.where(limit + 1 == 0, counts, counts % (limit + 1))
-
-
-def _counted_down(first: Vector, limit: Vector) -> Vector:
-    return limit - _counted_up(limit[:1] - first, limit)
-
-
-def _running(ufunc: np.ufunc) -> Callable[[Vector, Vector], Vector]:
-    return lambda first, data: ufunc.accumulate(_passed_on(first, data), dtype=data.dtype)
-
-
-# For each name: what it does, whether the cell is signed, and the number of operands.
-_INTEGER: dict[str, tuple[Combine, str, int]] = {
-    "swap": (Predictable(_swap, _passed_on), "u", 1),
-    "cmpswap": (_compare_and_swap, "u", 2),
-    "add": (np.add, "u", 1),
-    "sub": (np.subtract, "u", 1),
-    "smin": (np.minimum, "i", 1),
-    "umin": (np.minimum, "u", 1),
-    "smax": (np.maximum, "i", 1),
-    "umax": (np.maximum, "u", 1),
-    "and": (np.bitwise_and, "u", 1),
-    "or": (np.bitwise_or, "u", 1),
-    "xor": (np.bitwise_xor, "u", 1),
-    "inc": (Predictable(_increment, _counted_up), "u", 1),
-    "dec": (Predictable(_decrement, _counted_down), "u", 1),
+# For each name: the cell's new value, whether the cell is signed, and the number of operands.
+_INTEGER: dict[str, tuple[Callable[..., Value], str, int]] = {
+    "swap": (lambda old, new: new, "u", 1),
+    "cmpswap": (lambda old, new, expected: select(old == expected, new, old), "u", 2),
+    "add": (operator.add, "u", 1),
+    "sub": (operator.sub, "u", 1),
+    "smin": (minimum, "i", 1),
+    "umin": (minimum, "u", 1),
+    "smax": (maximum, "i", 1),
+    "umax": (maximum, "u", 1),
+    "and": (operator.and_, "u", 1),
+    "or": (operator.or_, "u", 1),
+    "xor": (operator.xor, "u", 1),
+    "inc": (lambda old, limit: select(old >= limit, 0, old + 1), "u", 1),
+    "dec": (lambda old, limit: select((old == 0) | (old > limit), limit, old - 1), "u", 1),
 }
-_ONLY_IN_LDS: dict[str, tuple[Combine, str, int]] = {
+_ONLY_IN_LDS: dict[str, tuple[Callable[..., Value], str, int]] = {
     "rsub": (lambda old, data: data - old, "u", 1),
-    "mskor": (lambda old, cleared, data: old & ~cleared | data, "u", 2),
-    "cmpst": (lambda old, expected, new: _compare_and_swap(old, new, expected), "u", 2),
-    "wrap": (lambda old, less, more: np.where(old >= less, old - less, old + more), "u", 2),
+    "mskor": (lambda old, cleared, data: (old & ~cleared) | data, "u", 2),
+    "cmpst": (lambda old, expected, new: select(old == expected, new, old), "u", 2),
+    "wrap": (lambda old, less, more: select(old >= less, old - less, old + more), "u", 2),
     "condxchg": (_exchange_marked_halves, "u", 1),
 }
 
@@ -89,94 +50,61 @@ INTEGER_NAMES = [name + suffix for name in _INTEGER for suffix in ("", "_x2")]
 NAMES = [*INTEGER_NAMES, "add_f32", "add_f64", "min_f64", "max_f64", "pk_add_f16", "pk_add_bf16"]
 
 
-def _unchanged(value: Vector) -> Vector:
+def _unchanged(value: Value) -> Value:
     return value
 
 
-def _could_sum_to_a_denormal(value: Vector) -> Vector:
-    """From 2**-103 up, floats are multiples of the least normal number, and so are their sums."""
-    return (bits(value) & 0x7FFF_FFFF) - 1 < (127 - 103 << 23) - 1
+def _add(before: Change, after: Change, old: Value, data: Value) -> Value:
+    return with_nan_rule(after(before(old) + before(data)), [old, data])
 
 
-def _add(dtype: np.dtype[Any], flush_input: Combine, flush_result: Combine) -> Atomic:
-    if flush_input is flush_result is _unchanged:
-        return Atomic(np.add, dtype)
-
-    def add(old: Vector, data: Vector) -> Vector:
-        return flush_result(flush_input(old) + flush_input(data))
-
-    return Atomic(Predictable(add, _running(np.add)), dtype, 1, np.add, _could_sum_to_a_denormal)
-
-
-def _packed_add(half: np.dtype[Any], flush_input: Combine, flush_result: Combine) -> Atomic:
-    def halves(value: Vector) -> Vector:
-        return np.ascontiguousarray(value)[..., np.newaxis].view(half)
-
-    def add(old: Vector, data: Vector) -> Vector:
-        # A float has over twice the bits, so rounding a second time changes nothing.
-        a, b = (flush_input(halves(value)).astype(np.float32) for value in (old, data))
-        return flush_result((a + b).astype(half)).view(np.uint32)[..., 0]
-
-    def running(first: Vector, data: Vector) -> Vector:
-        return np.add.accumulate(halves(_passed_on(first, data)), dtype=half).view(np.uint32)[:, 0]
-
-    return Atomic(Predictable(add, running), UNSIGNED[4])
+def _packed_add(half: Format, before: Change, after: Change, old: Value, data: Value) -> Value:
+    """An f32 has over twice the bits of either half, so rounding a second time changes nothing."""
+    low, high = (
+        half.encode(_add(before, after, half.decode(old >> at & 0xFFFF), half.decode(data >> at & 0xFFFF)), False)
+        for at in (0, 16)
+    )
+    return low | high << 16
 
 
-def _extreme(ufunc: np.ufunc, dtype: np.dtype[Any], flush_input: Combine) -> Atomic:
+def _extreme(is_minimum: bool, before: Change, old: Value, data: Value) -> Value:
     """A signalling NaN wins and is made quiet, a quiet one loses, and -0 is less than +0."""
-    quiet = 1 << np.finfo(dtype).nmant - 1
-
-    def choose(old: Vector, data: Vector) -> Vector:
-        a, b = flush_input(old), flush_input(data)
-        lesser, greater = (b, a) if ufunc is np.minimum else (a, b)
-        wins = (lesser < greater) | (a == b) & np.signbit(lesser) & ~np.signbit(greater) | np.isnan(a) & ~np.isnan(b)
-        result: Vector = np.where(wins, bits(data), bits(old))
-        for source in (data, old):
-            result = np.where(np.isnan(source) & (bits(source) & quiet == 0), bits(source) | quiet, result)
-        return result.view(dtype)
-
-    def is_special(value: Vector) -> Vector:
-        return ~(np.abs(value) >= np.finfo(dtype).tiny) & (bits(value) != 0)
-
-    return Atomic(Predictable(choose, _running(ufunc)), dtype, 1, ufunc, is_special)
+    is_better = is_less(before(data), before(old)) if is_minimum else is_less(before(old), before(data))
+    result = select((is_nan(old) | is_better) & ~is_nan(data), data, old)
+    return select(is_signalling(old), quieted(old), select(is_signalling(data), quieted(data), result))
 
 
-def _compare_floats_and_store(flush_input: Combine, old: Vector, expected: Vector, new: Vector) -> Vector:
-    return _compare_and_swap(flush_input(old), flush_input(new), flush_input(expected))
+def _compare_floats_and_store(before: Change, old: Value, expected: Value, new: Value) -> Value:
+    return select(before(old) == before(expected), before(new), before(old))
 
 
-def _flushes(name: str, size: int, site: Site, in_lds: bool) -> tuple[bool, bool]:
+def _flushes(wave: Wave, name: str, size: int, space: Space) -> tuple[bool, bool]:
     """Whether denormal inputs become zero, and denormal results. LDS follows MODE; the L2 cache has fixed rules."""
-    if in_lds and name != "add_f64":
-        return site.mode.flushes_inputs(size), site.mode.flushes_results(size)
-    flushes = name == "add_f32" and site.processor.name in ("gfx908", "gfx90a")
+    if space is not Space.GLOBAL and name != "add_f64":
+        return wave.mode.flushes_inputs(size), wave.mode.flushes_results(size)
+    flushes = name == "add_f32" and wave.processor.name in ("gfx908", "gfx90a")
     return flushes, flushes
 
 
-def _float_operation(name: str, site: Site, in_lds: bool) -> Atomic:
-    action, _, kind = name.rpartition("_")
-    size = int(kind[-2:]) // 8
-    dtype, flush = np.dtype(f"f{size}"), flushed
-    if kind == "bf16":
-        import ml_dtypes
-
-        dtype = np.dtype(ml_dtypes.bfloat16)
-
-        def flush(value: Vector) -> Vector:
-            return flushed(value.astype(np.float32)).astype(dtype)
-
-    flush_input, flush_result = (flush if does else _unchanged for does in _flushes(name, size, site, in_lds))
+def _float_operation(wave: Wave, name: str, space: Space) -> Atomic:
+    action, _, element = name.rpartition("_")
+    size = int(element[-2:]) // 8
+    flush = small_float(element, wave.processor).flushed if size == 2 else flushed
+    before, after = (flush if does else _unchanged for does in _flushes(wave, name, size, space))
+    if action == "pk_add":
+        return Atomic(name, U4, 1, partial(_packed_add, small_float(element, wave.processor), before, after))
+    dtype = np.dtype(f"f{size}")
     if action == "cmpst":
-        return Atomic(partial(_compare_floats_and_store, flush_input), dtype, 2)
-    if action in ("min", "max"):
-        return _extreme(np.minimum if action == "min" else np.maximum, dtype, flush_input)
-    return (_add if action == "add" else _packed_add)(dtype, flush_input, flush_result)
+        return Atomic(name, dtype, 2, partial(_compare_floats_and_store, before))
+    if action == "add":
+        return Atomic(name, dtype, 1, partial(_add, before, after))
+    return Atomic(name, dtype, 1, partial(_extreme, action == "min", before))
 
 
-def operation(name: str, site: Site, in_lds: bool = False) -> Atomic:
+def operation(wave: Wave, name: str, space: Space) -> Atomic:
     """The atomic of a name such as `umin`, `umin_x2` or `min_f64`."""
-    if integer := (_INTEGER | _ONLY_IN_LDS).get(name.removesuffix("_x2")):
+    short = name.removesuffix("_x2")
+    if integer := _INTEGER.get(short) or _ONLY_IN_LDS.get(short):
         combine, kind, operands = integer
-        return Atomic(combine, np.dtype(f"{kind}{8 if name.endswith('_x2') else 4}"), operands)
-    return _float_operation(name, site, in_lds)
+        return Atomic(short, np.dtype(f"{kind}{4 if short == name else 8}"), operands, combine)
+    return _float_operation(wave, name, space)

@@ -1,81 +1,60 @@
 """MUBUF instructions that move plain bytes through a buffer resource."""
 
-from functools import partial
-
 import numpy as np
 
 from hsaref.device.instructions import atomic_operations, lds, transfer
-from hsaref.device.instructions.buffer_addressing import Addressing
-from hsaref.device.instructions.operands import vector_slot
-from hsaref.device.instructions.table import Site, Step, binder, define
-from hsaref.device.instructions.transfer import Data
-from hsaref.device.waves import access
-from hsaref.device.waves.access import Use
-from hsaref.device.waves.batch import Batch
+from hsaref.device.instructions.buffer_addressing import Move, access
+from hsaref.device.instructions.table import instruction
+from hsaref.device.instructions.transfer import LOADS, STORES, Data
+from hsaref.device.vocabulary.values import Value
+from hsaref.device.vocabulary.wave import Space, Wave
 
 
-def with_status(site: Site, load: Step) -> Step:
+def reading(wave: Wave) -> Move:
+    return lambda space, addresses, lanes, at, size: wave.load(space, addresses, size, lanes)
+
+
+def writing(wave: Wave, words: list[Value]) -> Move:
+    def move(space: Space, addresses: Value, lanes: Value, at: int, size: int) -> list[Value]:
+        wave.store(space, addresses, size, words[at // 4 : -(-(at + size) // 4)], lanes)
+        return []
+
+    return move
+
+
+def write_status(wave: Wave) -> None:
     """With tfe, one more register tells whether the memory was resident, which it always is."""
-    if not site.fields["tfe"]:
-        return load
-    vdata = site.operands["vdata"]
-    slot, success = vector_slot(vdata) + vdata.dwords - 1, np.array(0, np.uint32)
-
-    def step(batch: Batch) -> None:
-        load(batch)
-        batch.v[slot] = success
-
-    return step
+    if wave.fields["tfe"]:
+        wave.write("vdata", np.uint32(0), at=wave.operands["vdata"].dwords - 1)
 
 
-def _load(data: Data, site: Site) -> Step:
-    addressing = Addressing(site)
-    if site.fields["lds"]:
-        return lds.fill_from_memory(site, addressing.pieces, data)
-    if data.size <= 4:
-        return with_status(site, transfer.load(site, addressing.locate, data, site.operands["vdata"]))
-    slot, is_coherent = vector_slot(site.operands["vdata"]), transfer.is_coherent(site)
-
-    def step(batch: Batch) -> None:
-        batch.polled |= is_coherent
-        for at, size, spans in addressing.pieces(batch, data.size, Use.READ):
-            transfer.load_dwords(batch, spans, size, slot + at // 4)
-
-    return with_status(site, step)
+@instruction("buffer_load_{}", each=LOADS)
+def buffer_load(wave: Wave, data: Data) -> None:
+    words = access(wave, data.size, reading(wave))
+    if wave.fields["lds"]:
+        lds.fill(wave, data, words)
+    else:
+        transfer.write_loaded(wave, "vdata", data, words)
+        write_status(wave)
 
 
-def _store(data: Data, site: Site) -> Step:
-    addressing = Addressing(site)
-    if data.size <= 4:
-        return transfer.store(site, addressing.locate, data, site.operands["vdata"])
-    slot = vector_slot(site.operands["vdata"])
-
-    def step(batch: Batch) -> None:
-        for at, size, spans in addressing.pieces(batch, data.size, Use.WRITE):
-            transfer.store_dwords(batch, spans, size, slot + at // 4)
-
-    return step
+@instruction("buffer_store_{}", each=STORES)
+def buffer_store(wave: Wave, data: Data) -> None:
+    access(wave, data.size, writing(wave, transfer.words_to_store(wave, "vdata", data)))
 
 
-def _atomic(name: str, site: Site) -> Step:
-    vdata = site.operands["vdata"]
-    return transfer.atomic(site, Addressing(site).locate, name, [vdata], vdata if site.fields["glc"] else None)
+@instruction()
+def buffer_store_lds_dword(wave: Wave) -> None:
+    row, lanes = lds.direct_row(wave, 4)
+    access(wave, 4, writing(wave, wave.load(Space.LDS, row, 4, lanes)))
 
 
-@binder()
-def buffer_store_lds_dword(site: Site) -> Step:
-    addressing, locate_row = Addressing(site), lds.row_locator(site, 4)
+@instruction("buffer_atomic_{}", each={name: name for name in atomic_operations.NAMES})
+def buffer_atomic(wave: Wave, name: str) -> None:
+    def move(space: Space, addresses: Value, lanes: Value, at: int, size: int) -> list[Value]:
+        return [transfer.update(wave, name, space, addresses, ["vdata"], lanes)]
 
-    def step(batch: Batch) -> None:
-        value = access.load(batch, locate_row(batch, 4, Use.READ), 4)
-        access.store(batch, addressing.locate(batch, 4, Use.WRITE), value)
-
-    return step
-
-
-for _name, _data in transfer.LOADS.items():
-    define(f"buffer_load_{_name}", partial(_load, _data))
-for _name, _data in transfer.STORES.items():
-    define(f"buffer_store_{_name}", partial(_store, _data))
-for _name in atomic_operations.NAMES:
-    define(f"buffer_atomic_{_name}", partial(_atomic, _name))
+    size = atomic_operations.operation(wave, name, Space.GLOBAL).dtype.itemsize
+    (found,) = access(wave, size, move, is_atomic=True)
+    if wave.fields["glc"]:
+        wave.write("vdata", found)

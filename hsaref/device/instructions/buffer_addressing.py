@@ -1,206 +1,136 @@
 """From a buffer resource, an index and an offset to memory, with the range checks.
 
-A lane that is out of range is left out of the spans, so it reads 0 and writes nothing.
+A lane that is out of range takes no part, so it reads 0 and writes nothing.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
 
-from hsaref.device.instructions.operands import (
-    Reader,
-    linear_reader,
-    no_addresses,
-    scalar_reader,
-    sgpr_reader,
-    vector_slot,
-    vgpr_reader,
-)
-from hsaref.device.instructions.scalar import choose
-from hsaref.device.instructions.table import Site
-from hsaref.device.instructions.transfer import Piece
-from hsaref.device.waves import access, routes
-from hsaref.device.waves.access import Use
-from hsaref.device.waves.batch import Batch
-from hsaref.device.waves.fault import unsupported
-from hsaref.device.waves.lanes import LANE, WAVE_SIZE, WORD, Scalar, Vector, signed
-from hsaref.device.waves.patterns import Pattern
-from hsaref.device.waves.residents import SCRATCH_BASE
-from hsaref.device.waves.spans import AnySpan
-from hsaref.isa import Encoding, Operand
+from hsaref.device.memory import SCRATCH_BASE
+from hsaref.device.vocabulary.fault import unsupported
+from hsaref.device.vocabulary.values import I4, I8, U4, U8, Value, bits, join, select, signed
+from hsaref.device.vocabulary.wave import Space, Wave
+from hsaref.isa import Encoding
 
-_ZERO = np.array(0)
-_ELEMENT_SIZE = 4  # of a swizzled buffer
+# Moves some bytes for some lanes. It takes the space, the addresses, the lanes, and the start and the size of that
+# part of each lane's data; and it returns what it has read.
+Move = Callable[[Space, Value, Value, int, int], list[Value]]
 
 
 class Resource(NamedTuple):
-    """The four dwords of a buffer descriptor, as scalar values."""
+    """The four dwords of a buffer descriptor."""
 
-    low: Scalar
-    high: Scalar
-    num_records: Scalar
-    flags: Scalar
+    low: Value
+    high: Value
+    num_records: Value
+    flags: Value
+
+    @classmethod
+    def of(cls, wave: Wave, role: str) -> "Resource":
+        return cls(*wave.read_words(role, 4))
 
     @property
-    def base(self) -> Scalar:
-        return (self.high & 0xFFFF) << 32 | self.low
+    def base(self) -> Value:
+        return join(self.low, self.high & 0xFFFF)
 
     @property
-    def stride(self) -> Scalar:
+    def stride(self) -> Value:
         return self.high >> 16 & 0x3FFF
 
     @property
-    def is_swizzled(self) -> Scalar:
-        return self.high >> 31
+    def is_swizzled(self) -> Value:
+        return self.high >> 31 != 0
 
     @property
-    def data_format(self) -> Scalar:
+    def data_format(self) -> Value:
         return self.flags >> 15 & 15
 
     @property
-    def index_stride(self) -> Scalar:
-        return 8 << (self.flags >> 21 & 3)
+    def index_stride_log2(self) -> Value:
+        return 3 + (self.flags >> 21 & 3)
 
     @property
-    def adds_lane(self) -> Scalar:
-        return self.flags >> 23 & 1
+    def adds_lane(self) -> Value:
+        return self.flags >> 23 & 1 != 0
 
 
-def resource_reader(operand: Operand) -> Reader:
-    low, high, num_records, flags = (sgpr_reader(operand.index + place) for place in range(4))
-    return lambda batch: Resource(low(batch), high(batch), num_records(batch), flags(batch))
+def is_in_scratch(address: Value) -> Value:
+    """Whether it lies in the window that stands for the wave's own scratch."""
+    return address >> 32 == SCRATCH_BASE >> 32
 
 
-def is_in_scratch(address: Scalar) -> bool:
-    """Whether all waves point into the window that stands for their own scratch."""
-    return not anywhere((address - SCRATCH_BASE) >> 32)
+class _Addressing:
+    """The parts of one instruction's addresses."""
 
+    def __init__(self, wave: Wave, is_formatted: bool) -> None:
+        self.wave, self.is_formatted = wave, is_formatted
+        self.resource = Resource.of(wave, "srsrc")
+        self.is_indexed = wave.fields["idxen"]
+        self.index = wave.read("vaddr") if self.is_indexed else np.uint32(0)
+        self.scalar_offset = wave.read("soffset")
+        # These two add up in 32 bits. The later dwords of an access do not wrap around.
+        self.offset = bits(wave.immediate("offset")) + (wave.read("vaddr", at=self.is_indexed) if wave.fields["offen"] else 0)
 
-def anywhere(value: Scalar) -> bool:
-    return bool(np.count_nonzero(value) if isinstance(value, np.ndarray) else value)
-
-
-class Addressing:
-    """How one MUBUF or MTBUF instruction finds its memory."""
-
-    def __init__(self, site: Site) -> None:
-        fields, vaddr = site.fields, site.operands.get("vaddr")
-        self.resource = resource_reader(site.operands["srsrc"])
-        self._soffset = scalar_reader(site.operands["soffset"])
-        self._offset = fields["offset"]
-        self._is_indexed = bool(fields["idxen"])
-        self._ties_swizzle_to_add_tid = site.processor.ties_swizzle_to_add_tid
-        self._has_own_format = site.instruction.encoding is Encoding.MTBUF
-        self._is_formatted = "_format_" in site.instruction.name
-        self._index: Reader = lambda batch: _ZERO
-        self._voffset: Reader = lambda batch: _ZERO
-        self._unsigned_offsets: Reader = no_addresses
-        self._signed_offsets: Reader = no_addresses
-        if vaddr and self._is_indexed:
-            self._index = vgpr_reader(vector_slot(vaddr))
-        if vaddr and fields["offen"]:
-            self._voffset = vgpr_reader(vector_slot(vaddr) + self._is_indexed)
-            self._unsigned_offsets, self._signed_offsets = linear_reader(vaddr, "u4"), linear_reader(vaddr, "i4")
-
-    def locate(self, batch: Batch, size: int, use: Use, waves: Vector = True) -> Sequence[AnySpan]:
-        """For an access that is in range as a whole or not at all. `waves` flags those that take part."""
-        resource = self.resource(batch)
-        spans = self._plainly(batch, resource, size, use) if waves is True else None
-        if spans is None:
-            addresses, in_range = self._addresses(batch, resource, 0, size)
-            return _in_lanes(batch, addresses, in_range & waves, size, use)
-        return spans
-
-    def pieces(self, batch: Batch, size: int, use: Use) -> list[Piece]:
-        """For an access whose dwords are checked, and swizzled, one by one."""
-        resource = self.resource(batch)
-        if (spans := self._plainly(batch, resource, size, use)) is not None:
-            return [Piece(0, size, spans)]
-        if not anywhere(resource.is_swizzled):
-            addresses, in_range = self._addresses(batch, resource, 0, size)
-            if size <= 4 or self._is_all_or_nothing(batch, resource, size, in_range):
-                return [Piece(0, size, _in_lanes(batch, addresses, in_range, size, use))]
-        each = min(size, 4)
-        return [
-            Piece(at, each, _in_lanes(batch, *self._addresses(batch, resource, at, each), each, use))
-            for at in range(0, size, each)
-        ]
-
-    def _is_all_or_nothing(self, batch: Batch, resource: Resource, size: int, in_range: Vector) -> bool:
-        """Whether no lane straddles the end of the buffer."""
-        return not np.count_nonzero((self._in_range(batch, resource, 0, 4) != in_range) & batch.active)
-
-    def _plainly(self, batch: Batch, resource: Resource, size: int, use: Use) -> Sequence[AnySpan] | None:
-        """The two usual cases: scratch, and a raw buffer with all lanes in range."""
-        if batch.is_idle:
-            return ()
-        base, soffset = resource.base, self._soffset(batch)
-        if is_in_scratch(base):
-            return self._in_scratch(batch, base - SCRATCH_BASE + soffset, size, use)
-        if self._is_indexed or anywhere(resource.is_swizzled | resource.adds_lane | (resource.data_format == 0)):
-            return None
-        offsets = self._unsigned_offsets(batch)
-        highest = offsets.pattern(batch, batch.active_lanes).high
-        if anywhere(highest + self._offset + size + soffset > resource.num_records):
-            return None
-        return routes.locate(access.locate_global, batch, offsets, base + soffset + self._offset, size, use)
-
-    def _in_scratch(self, batch: Batch, wave_offset: Scalar, size: int, use: Use) -> Sequence[AnySpan]:
-        if self._is_indexed:
-            raise unsupported("an index into scratch, which would reach other lanes' data")
-        start = signed(wave_offset, 32) // WAVE_SIZE + self._offset
-        return routes.locate(access.locate_scratch, batch, self._signed_offsets(batch), start, size, use)
-
-    def _offsets(self, batch: Batch, at: int) -> Vector:
-        """The register and the instruction's offset add up in 32 bits. The later dwords of an access do not wrap."""
-        first = self._voffset(batch).astype(np.uint32, copy=False) + np.uint32(self._offset)
-        return first.astype(np.int64) + at
-
-    def _in_range(self, batch: Batch, resource: Resource, at: int, size: int) -> Vector:
+    def lanes(self, at: int, size: int) -> Value:
+        """The active lanes for which the part of the access that starts `at` bytes in is in range."""
+        resource = self.resource
         # The manuals leave the scalar offset out of this check, but AMD found that gfx950 counts it.
-        in_range = self._offsets(batch, at) <= resource.num_records - self._soffset(batch) - size
-        if self._is_indexed:
-            in_range = choose(resource.stride != 0, self._index(batch) < resource.num_records, in_range)
+        last_offset = resource.num_records.astype(I8) - self.scalar_offset - (at + size)
+        in_range = (last_offset >= 0) & (self.offset <= last_offset.astype(U4))
+        if self.is_indexed:
+            in_range = select(resource.stride != 0, self.index < resource.num_records, in_range)
         else:
-            in_range = choose(resource.adds_lane, np.True_, in_range)
-        if self._has_own_format:
-            return in_range
-        # No format means no buffer, unless ADD_TID has made that field a part of the stride.
-        return choose(resource.data_format | resource.adds_lane, in_range, np.False_)
+            in_range = in_range | resource.adds_lane
+        if self.wave.instruction.encoding is not Encoding.MTBUF:
+            # No format means no buffer, unless ADD_TID has made that field a part of the stride.
+            in_range = in_range & ((resource.data_format != 0) | resource.adds_lane)
+        return self.wave.active & in_range
 
-    def _addresses(self, batch: Batch, resource: Resource, at: int, size: int) -> tuple[Vector, Vector]:
-        """Each lane's address for the part of its access that starts `at` bytes in, and whether that is in range."""
-        offset = self._offsets(batch, at)
-        if self._is_indexed or anywhere(resource.adds_lane | resource.is_swizzled):
-            is_swizzled, adds_lane = resource.is_swizzled, resource.adds_lane
-            if self._ties_swizzle_to_add_tid:
-                is_swizzled = is_swizzled & adds_lane
-                adds_lane = is_swizzled if self._is_indexed else adds_lane
-            index = self._index(batch).astype(np.int64) + LANE * adds_lane & WORD
-            stride = resource.stride
-            if not self._is_formatted:
-                stride = stride | adds_lane * resource.data_format << 14
-            linear = index * stride + offset
-            if anywhere(is_swizzled):
-                offset = choose(is_swizzled, _swizzled(index, offset, stride, resource.index_stride), linear)
-            else:
-                offset = linear
-        addresses = np.asarray(offset + (resource.base + self._soffset(batch)))
-        return addresses, self._in_range(batch, resource, at, size)
+    def in_scratch(self) -> Value:
+        """The wave's offset counts the bytes of all its lanes."""
+        if self.is_indexed:
+            raise unsupported("an index into scratch, which would reach other lanes' data")
+        lanes_log2 = self.wave.size.bit_length() - 1
+        return (signed(self.resource.low + self.scalar_offset) >> lanes_log2) + self.offset.view(I4)
+
+    def linear(self) -> Value:
+        """In a buffer whose records simply follow each other."""
+        start = self.resource.base + self.scalar_offset
+        return (start + self.index.astype(U8) * self.resource.stride if self.is_indexed else start) + self.offset
+
+    def general(self, at: int) -> Value:
+        """In any buffer. ADD_TID adds the lane's number to the index, and swizzling interleaves records by dwords."""
+        resource = self.resource
+        is_swizzled, adds_lane = resource.is_swizzled, resource.adds_lane
+        if self.wave.processor.ties_swizzle_to_add_tid:
+            is_swizzled = is_swizzled & adds_lane
+            adds_lane = is_swizzled if self.is_indexed else adds_lane
+        index, offset = (self.index + self.wave.lane * adds_lane).astype(U8), self.offset.astype(U8) + at
+        stride = resource.stride if self.is_formatted else resource.stride | (adds_lane * resource.data_format) << 14
+        shift = resource.index_stride_log2.astype(U8)
+        run, record = index >> shift, index & ((1 << shift) - 1)
+        swizzled = ((run * stride + (offset >> 2 << 2)) << shift) + 4 * record + (offset & 3)
+        return resource.base + self.scalar_offset + select(is_swizzled, swizzled, index * stride + offset)
 
 
-def _swizzled(index: Vector, offset: Vector, stride: Scalar, index_stride: Scalar) -> Vector:
-    """Runs of `index_stride` records are interleaved, an element at a time."""
-    run, record = np.divmod(index, index_stride)
-    element, byte = np.divmod(offset, _ELEMENT_SIZE)
-    return (run * stride + element * _ELEMENT_SIZE) * index_stride + record * _ELEMENT_SIZE + byte
+def access(wave: Wave, size: int, move: Move, is_formatted: bool = False, is_atomic: bool = False) -> list[Value]:
+    """Make an instruction's access. Each dword is checked and swizzled on its own, but for formats and atomics."""
+    addressing = _Addressing(wave, is_formatted)
+    resource, piece = addressing.resource, size if is_formatted or is_atomic else min(size, 4)
 
+    def in_pieces() -> list[Value]:
+        starts = range(0, size, piece)
+        return [word for at in starts for word in move(Space.GLOBAL, addressing.general(at), addressing.lanes(at, piece), at, piece)]
 
-def _in_lanes(batch: Batch, addresses: Vector, flags: Vector, size: int, use: Use) -> Sequence[AnySpan]:
-    flags = flags & batch.active
-    count = np.count_nonzero(flags)
-    if not count:
-        return ()
-    lanes = None if count == flags.size else batch.lanes_where(flags)
-    return access.locate_global(batch, Pattern.of(batch.pick(addresses, lanes), lanes), 0, size, use)
+    def in_global_memory() -> list[Value]:
+        lanes = addressing.lanes(0, size)
+        is_scattered = resource.is_swizzled | resource.adds_lane | (lanes != addressing.lanes(0, piece))
+        return wave.branch(is_scattered, in_pieces, lambda: move(Space.GLOBAL, addressing.linear(), lanes, 0, size), is_rare=True)
+
+    def in_scratch() -> list[Value]:
+        return move(Space.SCRATCH, addressing.in_scratch(), wave.active, 0, size)
+
+    # From gfx942 on, scratch has instructions of its own.
+    return wave.branch(is_in_scratch(resource.base), in_scratch, in_global_memory, wave.processor.architected_flat_scratch)

@@ -6,12 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from hsaref.device.instructions.formats import FLOATS, FRACTION_BITS
+from hsaref.device.instructions.float_bits import exponent_field, is_infinite, is_nan, is_negative, is_signalling, magnitude_bits
+from hsaref.device.instructions.types import F16, F32, F64, FLOATS, I16, I32, I64, U16, U32, U64, Mask, T
 from hsaref.device.instructions.vector import vector
-from hsaref.device.instructions.vector_types import F16, F32, F64, I16, I32, I64, U16, U32, U64, Mask, T
-from hsaref.device.waves.lanes import Vector, bits
+from hsaref.device.vocabulary.values import U4, Value, select
 
-Relation = Callable[[Vector, Vector], Vector]
+Relation = Callable[[Value, Value], Value]
 
 _ORDER: dict[str, Relation] = {
     "f": lambda a, b: np.False_,
@@ -38,7 +38,7 @@ _FLOAT: dict[str, Relation] = _ORDER | {
 
 def _define(name: str, relation: Relation, types: tuple[Any, ...]) -> None:
     @vector(f"v_cmp_{name}_{{}}", over=types)
-    @vector(f"v_cmpx_{name}_{{}}", over=types, sets_exec=True)
+    @vector(f"v_cmpx_{name}_{{}}", over=types)
     def compare(a: T, b: T) -> Mask:
         return relation(a, b)
 
@@ -50,16 +50,10 @@ for _name, _relation in _FLOAT.items():
 
 
 @vector(over=(F16, F32, F64), flushes=False)
-@vector("v_cmpx_class_{}", over=(F16, F32, F64), flushes=False, sets_exec=True)
+@vector("v_cmpx_class_{}", over=(F16, F32, F64), flushes=False)
 def v_cmp_class(a: T, classes: U32) -> Mask:
     """Bits 0 and 1 of `classes` are signalling and quiet NaN; 2 to 9 run from -infinity to +infinity."""
-    raw, top = bits(a), 8 * a.itemsize - 1
-    normal = 1 << FRACTION_BITS[a.itemsize]
-    infinity = (1 << top) - normal
-    size = raw & (1 << top) - 1
-    rank = (size > 0).astype(np.uint8) + (size >= normal) + (size >= infinity)  # zero, denormal, normal, infinite
-    number = (rank ^ -(raw >> top).astype(np.uint8)) + 6
-    is_nan = size > infinity
-    if np.count_nonzero(is_nan):
-        number = np.where(is_nan, size >= infinity + normal // 2, number)
+    # 0 for a zero, 1 for a denormal, 2 for a normal number, and 3 for an infinity.
+    size = (magnitude_bits(a) != 0).astype(U4) + (exponent_field(a) != 0) + is_infinite(a)
+    number = select(is_nan(a), (~is_signalling(a)).astype(U4), select(is_negative(a), 5 - size, 6 + size))
     return classes >> number & 1 != 0

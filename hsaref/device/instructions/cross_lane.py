@@ -2,167 +2,79 @@
 
 import numpy as np
 
-from hsaref.device.instructions import bit_tricks
-from hsaref.device.instructions.operands import (
-    Reader,
-    scalar_reader,
-    sgpr_writer,
-    vector_reader,
-    vector_slot,
-    vgpr_reader,
-)
-from hsaref.device.instructions.table import Site, Step, binder
-from hsaref.device.waves.batch import Batch
-from hsaref.device.waves.lanes import (
-    LANE,
-    WAVE_SIZE,
-    Scalar,
-    Vector,
-    collapsed,
-    every_lane,
-    expand,
-    scalar,
-    select,
-)
-from hsaref.isa import Operand
+from hsaref.device.instructions.bit_fields import first_one
+from hsaref.device.instructions.table import instruction
+from hsaref.device.vocabulary.values import Value, bits, maximum, permute, select, send
+from hsaref.device.vocabulary.wave import Wave
 
 
-def _in_lane(value: Vector, lane: Scalar) -> Scalar:
-    if value.ndim == 0 or value.shape[1] == 1:
-        return collapsed(scalar(value))
-    picked = value[:, lane : lane + 1] if type(lane) is int else np.take_along_axis(value, lane, axis=1)
-    return collapsed(scalar(picked))
+@instruction()
+def v_readlane_b32(wave: Wave) -> None:
+    wave.write("vdst", permute(wave.read("src0"), wave.read("src1")))
 
 
-@binder()
-def v_readlane_b32(site: Site) -> Step:
-    read, lane = vector_reader(site.operands["src0"]), scalar_reader(site.operands["src1"])
-    write, slot = sgpr_writer(site.operands["vdst"].index), vector_slot(site.operands["src0"])
-
-    def step(batch: Batch) -> None:
-        batch.settle(slot)
-        write(batch, _in_lane(read(batch), lane(batch) & WAVE_SIZE - 1))
-
-    return step
+def in_first_lane(wave: Wave, value: Value) -> Value:
+    """The value in the first active lane, or with none active in lane 0."""
+    return permute(value, bits(maximum(first_one(wave.exec), 0)))
 
 
-def in_first_lane(operand: Operand) -> Reader:
-    """A register's value in the first active lane, or with none active in lane 0."""
-    read, slot = vector_reader(operand), vector_slot(operand)
-
-    def read_first(batch: Batch) -> Scalar:
-        mask = batch.exec
-        if type(mask) is int and mask:
-            return _in_lane(read(batch), (mask & -mask).bit_length() - 1)
-        batch.settle(slot)
-        return _in_lane(read(batch), scalar(np.maximum(bit_tricks.first_one(np.int64(mask).view(np.uint64)), 0)))
-
-    return read_first
+@instruction()
+def v_readfirstlane_b32(wave: Wave) -> None:
+    wave.write("vdst", in_first_lane(wave, wave.read("src0")))
 
 
-@binder()
-def v_readfirstlane_b32(site: Site) -> Step:
-    read, write = in_first_lane(site.operands["src0"]), sgpr_writer(site.operands["vdst"].index)
-    return lambda batch: write(batch, read(batch))
+@instruction()
+def v_writelane_b32(wave: Wave) -> None:
+    """The lane is written whether it is active or not."""
+    wave.write("vdst", wave.read("src0"), lanes=wave.lane == wave.read("src1") & (wave.size - 1))
 
 
-@binder()
-def v_writelane_b32(site: Site) -> Step:
-    slot = vector_slot(site.operands["vdst"])
-    read, lane, old = vector_reader(site.operands["src0"]), scalar_reader(site.operands["src1"]), vgpr_reader(slot)
-
-    def step(batch: Batch) -> None:
-        batch.settle(slot)
-        value, place, before = read(batch), lane(batch) % WAVE_SIZE, old(batch)
-        written = np.empty(np.broadcast(value, place, before, LANE).shape, np.uint32)
-        written[...] = before
-        written[np.arange(len(written))[:, np.newaxis], place] = value
-        batch.v[slot] = written
-        batch.ignore_exec(slot)
-
-    return step
-
-
-def pulled(batch: Batch, value: Vector, lanes: Vector) -> Vector:
+def _pulled(wave: Wave, value: Value, sources: Value) -> Value:
     """For each lane, the value in the lane that it names, or 0 if that one is inactive."""
-    if batch.is_masked:
-        value = select(batch.active, value, np.uint32(0))
-    value, lanes = every_lane(value), every_lane(lanes).astype(np.intp)
-    if len(lanes) == 1:
-        return value.take(lanes[0], axis=1)
-    return value.take(lanes + np.arange(0, value.size, WAVE_SIZE)[:, np.newaxis], mode="wrap")
+    return permute(select(wave.active, value, 0), sources)
 
 
-def _named_lanes(site: Site) -> Reader:
-    address, offset = vector_reader(site.operands["addr"]), site.fields["offset"]
-    return lambda batch: (address(batch) + offset) >> 2 & WAVE_SIZE - 1
+def _named_lanes(wave: Wave) -> Value:
+    """A lane is named as if it were a dword of memory."""
+    return (wave.read("addr") + bits(wave.immediate("offset"))) >> 2
 
 
-@binder()
-def ds_bpermute_b32(site: Site) -> Step:
-    lanes, read, slot = _named_lanes(site), vector_reader(site.operands["data0"]), vector_slot(site.operands["vdst"])
-
-    def step(batch: Batch) -> None:
-        batch.v[slot] = pulled(batch, read(batch), lanes(batch))
-
-    return step
+@instruction()
+def ds_bpermute_b32(wave: Wave) -> None:
+    wave.write("vdst", _pulled(wave, wave.read("data0"), _named_lanes(wave)))
 
 
-@binder()
-def ds_permute_b32(site: Site) -> Step:
+@instruction()
+def ds_permute_b32(wave: Wave) -> None:
     """Each active lane sends its value. The highest sender wins, and a lane that is sent nothing gets 0."""
-    lanes, read, slot = _named_lanes(site), vector_reader(site.operands["data0"]), vector_slot(site.operands["vdst"])
-
-    def step(batch: Batch) -> None:
-        targets = lanes(batch) + np.arange(0, batch.size * WAVE_SIZE, WAVE_SIZE)[:, np.newaxis]
-        senders = expand(batch.active, batch.shape)
-        received = np.zeros(batch.size * WAVE_SIZE, np.uint32)
-        received[expand(targets, batch.shape)[senders]] = expand(read(batch), batch.shape)[senders]
-        batch.v[slot] = received.reshape(batch.shape)
-
-    return step
+    wave.write("vdst", send(wave.read("data0"), _named_lanes(wave), wave.active))
 
 
 def _swizzle_source(control: int, lane: int) -> int:
     """Lanes stay in their half of the wave."""
     half, place, mask = lane & 32, lane & 31, control & 31
     if control >= 0xE000:  # for an FFT
-        return half | int(f"{place:05b}"[::-1], 2) >> mask.bit_count() | place & mask
+        return half | int(f"{place:05b}"[::-1], 2) >> mask.bit_count() | (place & mask)
     if control >= 0xC000:  # rotate
         amount = -(control >> 5 & 31) if control & 0x400 else control >> 5 & 31
-        return half | place & mask | (place + amount) & ~mask & 31
+        return half | (place & mask) | ((place + amount) & ~mask & 31)
     if control >= 0x8000:  # within each four lanes
-        return lane & -4 | control >> 2 * (lane & 3) & 3
-    return half | (place & mask | control >> 5 & 31) ^ control >> 10
+        return (lane & -4) | (control >> 2 * (lane & 3) & 3)
+    return half | (((place & mask) | (control >> 5 & 31)) ^ (control >> 10))
 
 
-@binder()
-def ds_swizzle_b32(site: Site) -> Step:
-    read, slot = vector_reader(site.operands["addr"]), vector_slot(site.operands["vdst"])
-    lanes = np.array([[_swizzle_source(site.fields["offset"], lane) for lane in range(WAVE_SIZE)]])
-
-    def step(batch: Batch) -> None:
-        batch.v[slot] = pulled(batch, read(batch), lanes)
-
-    return step
+@instruction(decodes_immediates=True)
+def ds_swizzle_b32(wave: Wave) -> None:
+    sources = np.array([[_swizzle_source(wave.fields["offset"], lane) for lane in range(wave.size)]])
+    wave.write("vdst", _pulled(wave, wave.read("addr"), sources))
 
 
-@binder("v_permlane16_swap_b32", "v_permlane32_swap_b32")
-def _swap_rows(site: Site) -> Step:
+@instruction("v_permlane{}_swap_b32", each={16: 16, 32: 32})
+def _swap_rows(wave: Wave, row: int) -> None:
     """The odd rows of the destination change places with the even rows of the source."""
-    row = 16 if "16" in site.instruction.name else 32
-    partners, is_odd = (LANE[0] ^ row).astype(np.intp), (LANE & row) != 0
-    first, second = (vector_slot(site.operands[role]) for role in ("vdst", "src0"))
-    fetches_inactive, reads_zero = site.fields.get("fi"), site.fields.get("bound_ctrl")
-
-    def step(batch: Batch) -> None:
-        if fetches_inactive:
-            batch.settle(first, second)
-        moved = [every_lane(vgpr_reader(slot)(batch)).take(partners, axis=1) for slot in (second, first)]
-        has_partner = np.True_ if fetches_inactive else batch.active.take(partners, axis=1)
-        for slot, value, takes in zip((first, second), moved, (is_odd, ~is_odd), strict=True):
-            if reads_zero:
-                value = select(has_partner, value, np.uint32(0))
-            batch.v[slot] = select(takes if reads_zero else takes & has_partner, value, vgpr_reader(slot)(batch))
-
-    return step
+    partners, is_odd = wave.lane ^ row, wave.lane & row != 0
+    has_partner = np.True_ if wave.fields.get("fi") else permute(wave.active, partners)
+    writers = wave.active if wave.fields.get("bound_ctrl") else wave.active & has_partner
+    to_destination, to_source = (select(has_partner, permute(wave.read(role), partners), 0) for role in ("src0", "vdst"))
+    wave.write("vdst", to_destination, lanes=writers & is_odd)
+    wave.write("src0", to_source, lanes=writers & ~is_odd)

@@ -1,21 +1,23 @@
-"""Data-parallel primitives: an instruction's first source comes from another lane."""
+"""Data-parallel primitives: an instruction's first source comes from another lane.
+
+A lane whose source is out of range or inactive reads 0 with bound_ctrl, and otherwise writes nothing.
+"""
 
 from functools import cache
 
 import numpy as np
 from numpy.typing import NDArray
 
-from hsaref.device.instructions.operands import Reader, Writer
-from hsaref.device.waves.batch import Batch
-from hsaref.device.waves.lanes import WAVE_SIZE, Vector, every_lane, select
+from hsaref.device.vocabulary.values import U4, Dtype, Value, permute, select
+from hsaref.device.vocabulary.wave import Wave
 
 _NONE = -1
 
 
-def _source_lane(control: int, lane: int) -> int:
+def _source_lane(control: int, lane: int, size: int) -> int:
     row, place, amount = lane & -16, lane & 15, control & 15
     if control < 0x100:  # quad_perm
-        return lane & -4 | control >> 2 * (lane & 3) & 3
+        return (lane & -4) | (control >> 2 * (lane & 3) & 3)
     match control >> 4:
         case 0x10:  # row_shl
             return lane + amount if place + amount < 16 else _NONE
@@ -26,10 +28,10 @@ def _source_lane(control: int, lane: int) -> int:
         case 0x15:  # row_newbcast
             return row | amount
     return {
-        0x130: lane + 1 if lane + 1 < WAVE_SIZE else _NONE,  # wave_shl
-        0x134: (lane + 1) % WAVE_SIZE,  # wave_rol
+        0x130: lane + 1 if lane + 1 < size else _NONE,  # wave_shl
+        0x134: (lane + 1) % size,  # wave_rol
         0x138: lane - 1 if lane else _NONE,  # wave_shr
-        0x13C: (lane - 1) % WAVE_SIZE,  # wave_ror
+        0x13C: (lane - 1) % size,  # wave_ror
         0x140: lane ^ 15,  # row_mirror
         0x141: lane ^ 7,  # row_half_mirror
         0x142: row - 1 if row else _NONE,  # row_bcast:15
@@ -38,39 +40,28 @@ def _source_lane(control: int, lane: int) -> int:
 
 
 @cache
-def _source_lanes(control: int) -> NDArray[np.intp]:
-    return np.array([_source_lane(control, lane) for lane in range(WAVE_SIZE)])
+def _source_lanes(control: int, size: int) -> NDArray[np.intp]:
+    return np.array([[_source_lane(control, lane, size) for lane in range(size)]])
 
 
-class Dpp:
-    """A lane whose source is out of range or inactive reads 0 with bound_ctrl, and otherwise writes nothing."""
+def _has_source(wave: Wave) -> Value:
+    sources = _source_lanes(wave.fields["dpp_ctrl"], wave.size)
+    return permute(wave.active, sources) & (sources != _NONE)
 
-    def __init__(self, fields: dict[str, int]) -> None:
-        lanes = np.arange(WAVE_SIZE)[np.newaxis]
-        self._sources = _source_lanes(fields["dpp_ctrl"])
-        self._in_range = self._sources[np.newaxis] != _NONE
-        self._unmasked = (fields["row_mask"] >> lanes // 16 & fields["bank_mask"] >> lanes // 4 % 4 & 1).astype(bool)
-        self._reads_zero = bool(fields["bound_ctrl"])
 
-    def _has_source(self, batch: Batch) -> Vector:
-        return batch.active.take(self._sources, axis=1) & self._in_range
+def read(wave: Wave, role: str, dtype: Dtype = U4) -> Value:
+    """An operand; and with DPP, the first source from the lanes that the instruction picks."""
+    value = wave.read(role, dtype)
+    if not wave.instruction.dpp or role != "src0":
+        return value
+    value = permute(value, _source_lanes(wave.fields["dpp_ctrl"], wave.size))
+    return select(_has_source(wave), value, dtype.type(0)) if wave.fields["bound_ctrl"] else value
 
-    def reader(self, read: Reader) -> Reader:
-        def permuted(batch: Batch) -> Vector:
-            value = every_lane(read(batch)).take(self._sources, axis=1)
-            return select(self._has_source(batch), value, value.dtype.type(0)) if self._reads_zero else value
 
-        return permuted
-
-    def enabled(self, batch: Batch) -> Vector:
-        return self._unmasked if self._reads_zero else self._unmasked & self._has_source(batch)
-
-    def writer(self, write: Writer, read_old: Reader) -> Writer:
-        if self._reads_zero and self._unmasked.all():
-            return write
-
-        def masked(batch: Batch, value: Vector) -> None:
-            old = read_old(batch)
-            write(batch, select(self.enabled(batch), value.astype(old.dtype, copy=False), old))
-
-        return masked
+def writers(wave: Wave) -> Value:
+    """The lanes that write their results: the active ones, less those that DPP leaves out."""
+    if not wave.instruction.dpp:
+        return wave.active
+    fields, lane = wave.fields, wave.lane
+    in_masks = (fields["row_mask"] >> lane // 16) & (fields["bank_mask"] >> lane // 4 % 4) & 1 != 0
+    return wave.active & (in_masks if fields["bound_ctrl"] else in_masks & _has_source(wave))

@@ -5,14 +5,13 @@ from collections.abc import Callable
 import numpy as np
 
 from hsaref.device.gpu import WAVES_PER_COMPUTE_UNIT
-from hsaref.device.instructions.indexing import set_mode
-from hsaref.device.instructions.operands import scalar_reader, sgpr_reader, sgpr_writer
-from hsaref.device.instructions.table import Site, Step, binder
+from hsaref.device.instructions.indexing import current_mode, set_mode
+from hsaref.device.instructions.table import instruction
 from hsaref.device.memory import LDS_APERTURE, SCRATCH_APERTURE
-from hsaref.device.waves.batch import Batch
-from hsaref.device.waves.fault import unsupported
-from hsaref.device.waves.lanes import WORD, Scalar, collapsed, scalar
-from hsaref.device.waves.registers import PRIORITY, SCC, VCC
+from hsaref.device.vocabulary.fault import unsupported
+from hsaref.device.vocabulary.registers import PRIORITY
+from hsaref.device.vocabulary.values import U4, WORD, Value
+from hsaref.device.vocabulary.wave import Wave
 from hsaref.isa.immediates import hardware_field
 
 _MODE, _STATUS, _TRAPSTS, _HW_ID, _IB_STS, _SH_MEM_BASES, _XCC_ID = 1, 2, 3, 4, 7, 15, 20
@@ -21,68 +20,61 @@ _EXCEPTION_FLAGS = 0x1FF  # in TRAPSTS
 _SIMDS, _UNITS_PER_ENGINE, _ENGINES_PER_XCC = 4, 16, 4
 
 
-def _status(batch: Batch) -> Scalar:
+def _status(wave: Wave) -> Value:
     trap_enabled, valid = 1 << 6, 1 << 16
-    execz, vccz = batch.exec == 0, sgpr_reader(VCC, 2)(batch) == 0
-    in_group = batch.residents.waves_per_group > 1
-    return batch.s[SCC] | batch.s[PRIORITY] << 3 | trap_enabled | execz << 9 | vccz << 10 | in_group << 11 | valid
+    scc, execz, vccz = (flag.astype(U4) for flag in (wave.scc, wave.exec == 0, wave.vcc == 0))
+    in_group = wave.placement()[2] > 1
+    return scc | wave.sgpr(PRIORITY) << 3 | trap_enabled | execz << 9 | vccz << 10 | in_group << 11 | valid
 
 
-def _placement(batch: Batch) -> tuple[Scalar, Scalar]:
-    """Each wave's compute unit, and its slot there. Workgroups are dealt out to the units in turn."""
-    residents = batch.residents
-    group, wave = np.divmod(batch.waves[:, np.newaxis], residents.waves_per_group)
-    turn, unit = np.divmod(residents.first_group + group, residents.gpu.target.processor.compute_units)
-    return scalar(unit), scalar((turn * residents.waves_per_group + wave) % WAVES_PER_COMPUTE_UNIT)
+def _unit_and_slot(wave: Wave) -> tuple[Value, Value]:
+    """The wave's compute unit, and its slot there. Workgroups are dealt out to the units in turn."""
+    group, number, waves_per_group = wave.placement()
+    units = wave.processor.compute_units
+    return group % units, (group // units * waves_per_group + number) % WAVES_PER_COMPUTE_UNIT
 
 
-def _hw_id(batch: Batch) -> Scalar:
-    unit, slot = _placement(batch)
+def _hw_id(wave: Wave) -> Value:
+    unit, slot = _unit_and_slot(wave)
     engine = unit // _UNITS_PER_ENGINE
-    if batch.residents.gpu.target.processor.architected_flat_scratch:
+    if wave.processor.architected_flat_scratch:
         engine = engine % _ENGINES_PER_XCC
-    return slot // _SIMDS | slot % _SIMDS << 4 | unit % _UNITS_PER_ENGINE << 8 | engine << 13
+    return slot // _SIMDS | (slot % _SIMDS) << 4 | (unit % _UNITS_PER_ENGINE) << 8 | engine << 13
 
 
-_REGISTERS: dict[int, Callable[[Batch], Scalar]] = {
-    _MODE: lambda batch: batch.mode & WORD,
+_REGISTERS: dict[int, Callable[[Wave], Value]] = {
+    _MODE: current_mode,
     _STATUS: _status,
-    _TRAPSTS: lambda batch: 0,
+    _TRAPSTS: lambda wave: np.uint32(0),
     _HW_ID: _hw_id,
-    _IB_STS: lambda batch: 0,  # no access is ever in flight
-    _SH_MEM_BASES: lambda batch: LDS_APERTURE >> 48 << 16 | SCRATCH_APERTURE >> 48,
-    _XCC_ID: lambda batch: _placement(batch)[0] // (_UNITS_PER_ENGINE * _ENGINES_PER_XCC),
+    _IB_STS: lambda wave: np.uint32(0),  # No access is ever in flight.
+    _SH_MEM_BASES: lambda wave: np.uint32(LDS_APERTURE >> 48 << 16 | SCRATCH_APERTURE >> 48),
+    _XCC_ID: lambda wave: _unit_and_slot(wave)[0] // (_UNITS_PER_ENGINE * _ENGINES_PER_XCC),
 }
 
 
-def _field(site: Site) -> tuple[int, int, int]:
+def _field(wave: Wave) -> tuple[int, int, int]:
     """The register's number, and the field's shift and mask."""
-    number, shift, size = hardware_field(site.fields["simm16"])
-    return number, shift, (1 << size) - 1 << shift & WORD
+    number, shift, size = hardware_field(wave.fields["simm16"])
+    return number, shift, (((1 << size) - 1) << shift) & WORD
 
 
-@binder()
-def s_getreg_b32(site: Site) -> Step:
-    number, shift, mask = _field(site)
-    if number not in _REGISTERS or (number == _XCC_ID and not site.processor.architected_flat_scratch):
+@instruction(decodes_immediates=True)
+def s_getreg_b32(wave: Wave) -> None:
+    number, shift, mask = _field(wave)
+    if number not in _REGISTERS or (number == _XCC_ID and not wave.processor.architected_flat_scratch):
         raise unsupported(f"hardware register {number}, which is for trap handlers and profilers")
     if number == _TRAPSTS and mask & _EXCEPTION_FLAGS:
         raise unsupported("the floating-point exception flags in TRAPSTS")
-    read, write = _REGISTERS[number], sgpr_writer(site.operands["sdst"].index)
-    return lambda batch: write(batch, collapsed((read(batch) & mask) >> shift))
+    wave.write("sdst", (_REGISTERS[number](wave).astype(U4) & mask) >> shift)
 
 
-@binder("s_setreg_b32", "s_setreg_imm32_b32", ends_block=True)
-def _setreg(site: Site) -> Step | None:
-    number, shift, mask = _field(site)
+@instruction("s_setreg_{}", each={"b32": "sdst", "imm32_b32": "src0"}, decodes_immediates=True)
+def s_setreg(wave: Wave, source: str) -> None:
+    number, shift, mask = _field(wave)
     if number != _MODE:
-        return None  # the others are read-only outside a trap handler, but for flags that we never let be read
-    read = scalar_reader(site.operands.get("src0") or site.operands["sdst"])
-
-    def step(batch: Batch) -> None:
-        value = read(batch) << shift & mask
-        if np.count_nonzero(value & _TRAP_ENABLES):
-            raise unsupported("traps on floating-point exceptions, or after each instruction")
-        set_mode(batch, batch.mode & ~mask | value)
-
-    return step
+        return  # The others are read-only outside a trap handler, but for flags that we never let be read.
+    value = (wave.read(source) << shift) & mask
+    refusal = unsupported("traps on floating-point exceptions, or after each instruction")
+    wave.fault(value & _TRAP_ENABLES != 0, refusal.kind, refusal.cause)
+    set_mode(wave, (current_mode(wave) & (WORD ^ mask)) | value)

@@ -1,169 +1,14 @@
 """DS instructions that read and write the workgroup's LDS."""
 
-from collections.abc import Callable, Sequence
-from functools import partial
-
 import numpy as np
 
-from hsaref.device.instructions import transfer
+from hsaref.device.instructions.bit_fields import packed_words
 from hsaref.device.instructions.modifiers import WORD_0, WORD_1
-from hsaref.device.instructions.operands import linear_reader, sgpr_reader, vector_slot
-from hsaref.device.instructions.table import Site, Step, binder, define
-from hsaref.device.instructions.transfer import Data, Locator, Piece
-from hsaref.device.waves import access, routes
-from hsaref.device.waves.access import READ, Use
-from hsaref.device.waves.batch import Batch
-from hsaref.device.waves.fault import unsupported
-from hsaref.device.waves.lanes import LANE, UNSIGNED, Vector, collapsed, expand
-from hsaref.device.waves.patterns import Pattern
-from hsaref.device.waves.registers import M0
-from hsaref.device.waves.spans import AnySpan
-
-
-def refuse_gds(site: Site) -> None:
-    if site.fields.get("gds"):
-        raise unsupported("GDS, of which an HSA dispatch is given none")
-
-
-def locate_lanes(batch: Batch, addresses: Vector, flags: Vector, size: int, use: Use) -> Sequence[AnySpan]:
-    """For addresses that are worked out anew each time, in the lanes that `flags` marks."""
-    if not np.count_nonzero(flags):
-        return ()
-    lanes = batch.active_lanes if flags is batch.active else batch.lanes_where(flags)
-    return access.locate_lds(batch, Pattern.of(batch.pick(addresses, lanes), lanes), 0, size, use)
-
-
-def locator(site: Site, offset: int | None = None, exactly: bool = False) -> Locator:
-    refuse_gds(site)
-    # Signed, because compilers fold constants into the offset even where that leaves the register below 0.
-    addresses = linear_reader(site.operands["addr"], "i4")
-    offset = site.fields["offset"] if offset is None else offset
-
-    def locate(batch: Batch, size: int, use: Use) -> Sequence[AnySpan]:
-        return routes.locate(access.locate_lds, batch, addresses(batch), offset, size, use, exactly)
-
-    return locate
-
-
-def two_locators(site: Site, unit: int) -> list[Locator]:
-    """For the forms with two offsets. Where these are equal, there is just one access."""
-    return [locator(site, offset * unit) for offset in dict.fromkeys((site.fields["offset0"], site.fields["offset1"]))]
-
-
-def row_locator(site: Site, stride: int) -> Locator:
-    """The lanes lie `stride` bytes apart, from M0 plus the instruction's offset on."""
-    refuse_gds(site)
-    m0, lds_size, is_ds = sgpr_reader(M0), site.processor.lds_size, site.instruction.name.startswith("ds_")
-    mask = 0xFFFF if is_ds else (1 << (lds_size - 1).bit_length()) - 4
-    row = LANE.astype(np.int64) * stride + site.fields["offset"]
-
-    def locate(batch: Batch, size: int, use: Use) -> Sequence[AnySpan]:
-        start, flags = collapsed(m0(batch) & mask), batch.active
-        # Compilers switch a load to LDS off by aiming it at the very end or beyond, where hardware drops it.
-        if not is_ds and np.count_nonzero(is_off := start >= lds_size - 4):
-            flags = flags & np.where(is_off, start + row + size <= batch.residents.lds_size, True)
-        return locate_lanes(batch, start + row, flags, size, use)
-
-    return locate
-
-
-def fill_from_memory(site: Site, pieces: Callable[[Batch, int, Use], list[Piece]], data: Data) -> Step:
-    """A load straight to LDS. Each lane has room for one dword, or for four."""
-    locate_row = row_locator(site, 4 if data.size <= 4 else 16)
-
-    def step(batch: Batch) -> None:
-        source = pieces(batch, data.size, Use.READ)
-        row = locate_row(batch, max(data.size, 4), Use.WRITE)
-        for start, size, spans in source:
-            if size < 4:
-                access.store(batch, row, transfer.load_extended(batch, spans, data))
-                continue
-            each = access.piece_size([*spans, *row], size)
-            for at in range(0, size, each):
-                access.store(batch, row, access.load(batch, spans, each, at), start + at)
-
-    return step
-
-
-def _read(data: Data, site: Site) -> Step:
-    return transfer.load(site, locator(site), data, site.operands["vdst"])
-
-
-def _write(data: Data, site: Site) -> Step:
-    return transfer.store(site, locator(site), data, site.operands["data0"])
-
-
-def _read2(size: int, unit: int, site: Site) -> Step:
-    first, second = (locator(site, site.fields[field] * unit) for field in ("offset0", "offset1"))
-    slot = vector_slot(site.operands["vdst"])
-
-    def step(batch: Batch) -> None:
-        # Both are located first, since the destination may be the address register.
-        low, high = first(batch, size, READ), second(batch, size, READ)
-        transfer.load_dwords(batch, low, size, slot)
-        transfer.load_dwords(batch, high, size, slot + size // 4)
-
-    return step
-
-
-def _write2(size: int, unit: int, site: Site) -> Step:
-    stores = [
-        transfer.store(site, locate, Data(size), site.operands[f"data{place}"])
-        for place, locate in enumerate(two_locators(site, unit))
-    ]
-
-    def step(batch: Batch) -> None:
-        for store in stores:
-            store(batch)
-
-    return step
-
-
-@binder()
-def ds_read_addtid_b32(site: Site) -> Step:
-    return transfer.load(site, row_locator(site, 4), Data(4), site.operands["vdst"])
-
-
-@binder()
-def ds_write_addtid_b32(site: Site) -> Step:
-    return transfer.store(site, row_locator(site, 4), Data(4), site.operands["data0"])
-
-
-def _joined(fields: list[Vector], width: int) -> Vector:
-    dtype = np.uint8 if len(fields) * width <= 8 else np.uint32
-    return sum(field.astype(dtype) << width * place for place, field in enumerate(fields))
-
-
-def _transposed(raw: Vector, width: int) -> Vector:
-    """What each 16 lanes read, laid end to end, is a matrix with 16 columns. Each lane gets one of the columns."""
-    if width % 8 == 0:
-        elements = raw.view(UNSIGNED[width // 8])
-        return elements.reshape(-1, elements.shape[-1], 16).swapaxes(1, 2).copy()
-    # The least run of whole bytes that holds whole elements.
-    count, size = (2, 1) if width == 4 else (4, 3)
-    run_bytes = raw.view(np.uint8).reshape(-1, size)
-    runs = _joined([run_bytes[:, place] for place in range(size)], 8)
-    elements = np.stack([(runs >> width * place).astype(np.uint8) for place in range(count)], axis=-1)
-    columns = (elements & (1 << width) - 1).reshape(-1, 16, 16).swapaxes(1, 2).reshape(-1, count)
-    runs = _joined([columns[:, place] for place in range(count)], width)
-    return np.stack([(runs >> 8 * place).astype(np.uint8) for place in range(size)], axis=-1).reshape(-1)
-
-
-@binder("ds_read_b64_tr_b4", "ds_read_b96_tr_b6", "ds_read_b64_tr_b8", "ds_read_b64_tr_b16")
-def _read_transposed(site: Site) -> Step:
-    locate, vdst = locator(site, exactly=True), site.operands["vdst"]
-    slot, size, width = vector_slot(vdst), 4 * vdst.dwords, int(site.instruction.name.rpartition("_b")[2])
-
-    def step(batch: Batch) -> None:
-        spans = locate(batch, size, Use.READ)
-        each = access.piece_size(spans, size)
-        parts = [expand(access.load(batch, spans, each, at), batch.shape) for at in range(0, size, each)]
-        dwords = _transposed(np.stack(parts, axis=-1), width).view(np.uint32).reshape(*batch.shape, -1)
-        for place in range(vdst.dwords):
-            batch.v[slot + place] = dwords[..., place].copy()
-
-    return step
-
+from hsaref.device.instructions.table import instruction
+from hsaref.device.instructions.transfer import Data, extended, words_to_store, write_loaded
+from hsaref.device.vocabulary.fault import unsupported
+from hsaref.device.vocabulary.values import I4, Value, permute, select, signed
+from hsaref.device.vocabulary.wave import Space, Wave
 
 _WHOLE = {"b32": Data(4), "b64": Data(8), "b96": Data(12), "b128": Data(16)}
 _READS = _WHOLE | {"u8": Data(1), "i8": Data(1, True), "u16": Data(2), "i16": Data(2, True)}
@@ -178,12 +23,102 @@ _WRITES = _WHOLE | {
     "b8_d16_hi": Data(1, half=WORD_1),
     "b16_d16_hi": Data(2, half=WORD_1),
 }
-for _name, _data in _READS.items():
-    define(f"ds_read_{_name}", partial(_read, _data))
-for _name, _data in _WRITES.items():
-    define(f"ds_write_{_name}", partial(_write, _data))
+# For the forms with two offsets: the bytes of each access, and the bytes that an offset counts in.
+PAIRS = {"2_b32": (4, 4), "2_b64": (8, 8), "2st64_b32": (4, 256), "2st64_b64": (8, 512)}
 
-for _size in (4, 8):
-    for _stride, _infix in ((1, ""), (64, "st64")):
-        define(f"ds_read2{_infix}_b{8 * _size}", partial(_read2, _size, _size * _stride))
-        define(f"ds_write2{_infix}_b{8 * _size}", partial(_write2, _size, _size * _stride))
+
+def refuse_gds(wave: Wave) -> None:
+    if wave.fields.get("gds"):
+        raise unsupported("GDS, of which an HSA dispatch is given none")
+
+
+def addresses(wave: Wave, offset: str = "offset", unit: int = 1) -> Value:
+    """They are signed, because compilers fold constants into the offset even where that leaves the register below 0."""
+    refuse_gds(wave)
+    return wave.read("addr", I4) + wave.immediate(offset) * unit
+
+
+@instruction("ds_read_{}", each=_READS)
+def ds_read(wave: Wave, data: Data) -> None:
+    write_loaded(wave, "vdst", data, wave.load(Space.LDS, addresses(wave), data.size))
+
+
+@instruction("ds_write_{}", each=_WRITES)
+def ds_write(wave: Wave, data: Data) -> None:
+    wave.store(Space.LDS, addresses(wave), data.size, words_to_store(wave, "data0", data))
+
+
+@instruction("ds_read{}", each=PAIRS)
+def ds_read2(wave: Wave, sizes: tuple[int, int]) -> None:
+    size, unit = sizes
+    first, second = (wave.load(Space.LDS, addresses(wave, offset, unit), size) for offset in ("offset0", "offset1"))
+    wave.write_words("vdst", first + second)
+
+
+def has_two_offsets(wave: Wave) -> Value:
+    """If the offsets are equal, only the first access is made."""
+    return wave.immediate("offset0") != wave.immediate("offset1")
+
+
+@instruction("ds_write{}", each=PAIRS)
+def ds_write2(wave: Wave, sizes: tuple[int, int]) -> None:
+    size, unit = sizes
+    wave.store(Space.LDS, addresses(wave, "offset0", unit), size, wave.read_words("data0"))
+    lanes = wave.active & has_two_offsets(wave)
+    wave.store(Space.LDS, addresses(wave, "offset1", unit), size, wave.read_words("data1"), lanes)
+
+
+def _row(wave: Wave, start: Value, stride: int) -> Value:
+    """The lanes lie `stride` bytes apart, from a start in M0 plus the instruction's offset on."""
+    refuse_gds(wave)
+    return signed(start) + wave.immediate("offset") + signed(wave.lane * stride)
+
+
+@instruction()
+def ds_read_addtid_b32(wave: Wave) -> None:
+    wave.write_words("vdst", wave.load(Space.LDS, _row(wave, wave.m0 & 0xFFFF, 4), 4))
+
+
+@instruction()
+def ds_write_addtid_b32(wave: Wave) -> None:
+    wave.store(Space.LDS, _row(wave, wave.m0 & 0xFFFF, 4), 4, wave.read_words("data0"))
+
+
+def direct_row(wave: Wave, size: int) -> tuple[Value, Value]:
+    """The addresses and the lanes of a transfer straight between memory and LDS. A lane has room for 1 dword or 4."""
+    most = wave.processor.lds_size
+    start = wave.m0 & ((1 << (most - 1).bit_length()) - 4)
+    row = _row(wave, start, 4 if size == 4 else 16)
+    # Compilers switch a load to LDS off by aiming it at the very end or beyond, where hardware drops it.
+    return row, wave.active & ((start < most - 4) | (row + size <= wave.lds_size))
+
+
+def fill(wave: Wave, data: Data, words: list[Value]) -> None:
+    """The second half of a load straight to LDS."""
+    row, lanes = direct_row(wave, size := max(data.size, 4))
+    wave.store(Space.LDS, row, size, extended(data, words), lanes)
+
+
+def _field(words: list[Value], starts: Value, width: int) -> Value:
+    """In each lane, the bits of consecutive dwords that start at that lane's own place."""
+
+    def word(places: Value) -> Value:
+        chosen = words[0]
+        for place, other in enumerate(words[1:], 1):
+            chosen = select(places == place, other, chosen)
+        return chosen
+
+    field = word(starts // 32) >> starts % 32
+    if 32 % width:
+        field = field | word(starts // 32 + 1) << (32 - starts % 32)
+    return field & np.uint32((1 << width) - 1)
+
+
+@instruction("ds_read_{}", each={"b64_tr_b4": 4, "b96_tr_b6": 6, "b64_tr_b8": 8, "b64_tr_b16": 16})
+def ds_read_transposed(wave: Wave, width: int) -> None:
+    """What each 16 lanes read, laid end to end, is a matrix with 16 columns. Each lane gets one of the columns."""
+    words = wave.load(Space.LDS, addresses(wave), 4 * wave.operands["vdst"].dwords)
+    count, column = 32 * len(words) // width, wave.lane % 16
+    readers = [wave.lane - column + (16 * row + column) // count for row in range(count)]
+    items = [_field([permute(word, lanes) for word in words], column % count * width, width) for lanes in readers]
+    wave.write_words("vdst", packed_words(items, width))

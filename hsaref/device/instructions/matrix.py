@@ -1,288 +1,183 @@
 """The matrix core: D = A x B + C, with the matrices spread over all lanes of a wave, whatever EXEC says.
 
-An instruction's name gives its size, and the opcode table the type and number of the items in each lane.
+The opcode table gives the type and the number of the items in each lane.
 """
 
-import re
 from collections.abc import Callable
-from functools import cache
-from typing import Any
 
 import numpy as np
 
-from hsaref.codeobject.targets import Processor
-from hsaref.device.instructions import modifiers
-from hsaref.device.instructions.fma import fma
-from hsaref.device.instructions.matrix_layout import B_LANE_PATTERNS, Indices, Shape
-from hsaref.device.instructions.operands import (
-    Reader,
-    is_constant,
-    is_vector_register,
-    then,
-    vector_reader,
-    vector_slot,
-    vgpr_reader,
-    vgpr_writer,
-)
-from hsaref.device.instructions.small_floats import scale_factor, small_float, unpacked
-from hsaref.device.instructions.table import Site, Step, define
-from hsaref.device.waves.batch import Batch
-from hsaref.device.waves.fault import Fault, unsupported
-from hsaref.device.waves.lanes import UNSIGNED, WAVE_SIZE, Vector, every_lane
-from hsaref.device.waves.mode import Mode
-from hsaref.isa import Operand
+from hsaref.device.instructions.bit_fields import unpacked
+from hsaref.device.instructions.float_bits import flushed, is_finite, is_infinite, negated, with_nan_rule
+from hsaref.device.instructions.matrix_layout import Shape, b_lanes
+from hsaref.device.instructions.small_floats import scale_factor, small_float
+from hsaref.device.instructions.table import define
+from hsaref.device.vocabulary.fault import Fault, unsupported
+from hsaref.device.vocabulary.mode import Mode
+from hsaref.device.vocabulary.registers import is_constant, is_vector_register
+from hsaref.device.vocabulary.values import F4, F8, I1, I4, I8, U4, Dtype, Value, bits, clip, fma, permute, select
+from hsaref.device.vocabulary.wave import Factor, Wave
 from hsaref.isa.operands import shape as type_shape
 from hsaref.isa.table import CDNA3_AND_LATER
 
-_ACCUMULATORS: dict[str, np.dtype[Any]] = {"f32": np.dtype("f4"), "f64": np.dtype("f8"), "i32": np.dtype("i4")}
-# Items that are read as numpy's own types. The others are small floats.
-_PLAIN = _ACCUMULATORS | {"i8": np.dtype("i1")}
+_ACCUMULATORS = {"f32": F4, "f64": F8, "i32": I4}
+# The manual says that an xf32's mantissa is rounded. MI300X cuts it short, as AMD's rocjitsu records.
 _XF32_BITS = 0xFFFF_E000
-_SCALED_TOGETHER = 32
-
-# From A and B, and the registers of C, to those of D.
-Accumulate = Callable[[Vector, Vector, list[Vector]], list[Vector]]
-
-
-def _shape(site: Site) -> Shape:
-    size = int(re.findall(r"_(\d+)x", site.instruction.name)[0])
-    element, _, items = type_shape(site.operands["vdst"].type)
-    return Shape(blocks=items * WAVE_SIZE // size**2, size=size, group_height=1 if element == "f64" else 4)
+_GREATEST_SINGLE = float(np.finfo(F4).max)
+# It marks the places that a sparse A leaves out. It is a NaN that no item is widened to.
+_LEFT_OUT = np.uint64(0x7FF8_0000_0000_0001)
 
 
-def _element(operand: Operand) -> str:
-    return type_shape(operand.type)[0]
+def _shape(wave: Wave, size: int) -> Shape:
+    element, _, items = type_shape(wave.operands["vdst"].type)
+    return Shape(wave.size, items * wave.size // size**2, size, group_height=1 if element == "f64" else 4)
 
 
-def _registers_reader(operand: Operand, dtype: np.dtype[Any]) -> Callable[[Batch], list[Vector]]:
-    """Each register of an operand, or each pair, with its inactive lanes too. A constant stands for any number."""
-    if not is_vector_register(operand):
-        return then(vector_reader(operand, dtype), lambda value: [value] * (4 * operand.dwords // dtype.itemsize))
-    slots = range(vector_slot(operand), vector_slot(operand) + operand.dwords)
-    readers = [vgpr_reader(slot, dtype) for slot in slots[:: dtype.itemsize // 4]]
-
-    def read(batch: Batch) -> list[Vector]:
-        batch.settle(*slots)
-        return [read_register(batch) for read_register in readers]
-
-    return read
+def _registers(wave: Wave, role: str, dtype: Dtype) -> list[Value]:
+    """Each register of an operand, or each pair. A constant stands for any number of them."""
+    operand = wave.operands[role]
+    places = range(0, operand.dwords, dtype.itemsize // 4)
+    return [wave.read(role, dtype, at if is_vector_register(operand) else 0) for at in places]
 
 
-def _stacked(values: list[Vector]) -> Vector:
-    """Waves x lanes x values, with one wave for all if they agree."""
-    waves = max(len(value) if value.ndim else 1 for value in values)
-    stack = np.empty((waves, WAVE_SIZE, len(values)), values[0].dtype)
-    for position, value in enumerate(values):
-        stack[..., position] = value
-    return stack
+def _accumulators(wave: Wave, role: str) -> list[Value]:
+    return _registers(wave, role, _ACCUMULATORS[type_shape(wave.operands["vdst"].type)[0]])
 
 
-def _matrix_reader(site: Site, role: str, lanes: Indices) -> Reader:
-    """A as waves x blocks x rows x k, or B as waves x blocks x columns x k."""
-    operand = site.operands[role]
-    element, width, count = type_shape(operand.type)
-    # A lane's items are consecutive along k. But eight registers are two runs of four, in the two halves of k.
-    runs = 2 if operand.dwords == 8 else 1
-    places = np.concatenate([lanes * runs + run for run in range(runs)], axis=-1)
-    read_registers = _registers_reader(operand, UNSIGNED[8 if width == 64 else 4])
-    decode = _decoder(site, element)
-
-    def read(batch: Batch) -> Vector:
-        words = read_registers(batch)
-        codes = _stacked(unpacked(words, width, count)) if width < 8 else _stacked(words).view(UNSIGNED[width // 8])
-        in_order = codes.reshape(len(codes), WAVE_SIZE * runs, -1).take(places, axis=1, mode="wrap")
-        return decode(in_order.reshape(*in_order.shape[:3], -1))
-
-    return read
+def _write(wave: Wave, results: list[Value]) -> None:
+    for place, result in enumerate(results):
+        result = with_nan_rule(result, []) if result.dtype.kind == "f" else result
+        wave.write("vdst", result, place * result.itemsize // 4, lanes=np.True_)
 
 
-def _decoder(site: Site, element: str) -> modifiers.Change:
-    if site.instruction.name.endswith("xf32"):
-        # The manual says that the mantissa is rounded. MI300X cuts it short, as AMD's rocjitsu records.
-        return lambda codes: (codes & _XF32_BITS).view(np.float32)
-    if element == "f32" and site.mode.flushes_inputs(4):
-        return lambda codes: modifiers.flushed(codes.view(np.float32))
-    if element in _PLAIN:
-        return lambda codes: codes.view(_PLAIN[element])
-    values = _doubles(element, site.processor)
-    return lambda codes: values.take(codes, mode="wrap")
+def _items(wave: Wave, role: str, blgp: int = 0) -> list[Value]:
+    """What each lane holds of A or B. Small floats become doubles, in which their products are exact."""
+    element, width, count = type_shape(wave.operands[role].type)
+    words = [permute(word, b_lanes(blgp, wave.lane)) if blgp else word for word in _registers(wave, role, U4)]
+    if element == "f32" and count > 1:  # xf32
+        return [(word & _XF32_BITS).view(F4).astype(F8) for word in words]
+    if element == "f32":
+        return [flushed(word.view(F4)) if wave.mode.flushes_inputs(4) else word.view(F4) for word in words]
+    if element == "i8":
+        return [code.astype(I1).astype(I4) for code in unpacked(words, width, count)]
+    small = small_float(element, wave.processor)
+    items = [small.decode(code) for code in unpacked(words, width, count)]
+    return [(small.flushed(item) if wave.processor.flushes_matrix_denormals else item).astype(F8) for item in items]
 
 
-@cache
-def _doubles(element: str, processor: Processor) -> Vector:
-    """The value of each code of a small float."""
-    small = small_float(element, processor)
-    return (small.flushed(small.values) if processor.flushes_matrix_denormals else small.values).astype(np.float64)
+def _runs(wave: Wave, role: str) -> int:
+    """Eight registers are two runs of four, in the two halves of k."""
+    return 2 if wave.operands[role].dwords == 8 else 1
 
 
-def _product(a: Vector, b: Vector) -> Vector:
-    """In floats so wide that each product is exact, and their sum is too, or as good as."""
-    wide = np.float32 if b.dtype.kind == "i" else np.float64
-    return a.astype(wide, copy=False) @ b.astype(wide, copy=False).mT
-
-
-def _rounding_once(site: Site, multiply: Callable[[Any, Vector], Vector] = _product) -> Accumulate:
-    shape, saturates = _shape(site), site.mode & Mode.FP16_OVERFLOW
-    flushes = site.processor.flushes_matrix_denormals
-
-    def add_integers(product: Vector, c: Vector) -> Vector:
-        if saturates:
-            return np.clip(product.astype(np.int64) + c, -(1 << 31), (1 << 31) - 1)
-        return product.astype(np.int32) + c
-
-    def add_floats(product: Vector, c: Vector) -> Vector:
-        total = product + (modifiers.flushed(c) if flushes else c)
-        result = total.astype(np.float32)
-        if saturates:
-            result = _without_overflow(result, total)
-        return modifiers.flushed(result) if flushes else result
-
-    add = add_integers if _element(site.operands["vdst"]) == "i32" else add_floats
-    return lambda a, b, c: list(map(add, shape.registers(multiply(a, b)), c))
-
-
-def _without_overflow(result: Vector, *sources: Vector) -> Vector:
-    """Under FP16_OVFL, finite sources give the largest number in place of an infinity."""
-    overflowed = np.isinf(result)
-    if not overflowed.any():
-        return result
-    for source in sources:
-        overflowed &= np.isfinite(source)
-    return np.where(overflowed, np.nan_to_num(result), result)
-
-
-def _fused_chain(site: Site) -> Accumulate:
-    """Single and double precision take one fused multiply-add for each k, in order."""
-    shape = _shape(site)
-    block, row, column = np.indices((1, shape.blocks, shape.size, shape.size))[1:]
-    # For each register, the row of A and the column of B that meet in each lane, counted across blocks.
-    rows, columns = (shape.registers(block * shape.size + index)[:, 0] for index in (row, column))
-    saturates = site.mode & Mode.FP16_OVERFLOW and _element(site.operands["vdst"]) == "f32"
-
-    def multiply_add(a: Vector, b: Vector, c: Vector) -> Vector:
-        return _without_overflow(fma(a, b, c), a, b, c) if saturates else fma(a, b, c)
-
-    def accumulate(a: Vector, b: Vector, c: list[Vector]) -> list[Vector]:
-        for k in range(a.shape[-1]):
-            a_k, b_k = a[..., k].reshape(len(a), -1), b[..., k].reshape(len(b), -1)
-            c = [
-                multiply_add(a_k.take(in_a, axis=1), b_k.take(in_b, axis=1), old)
-                for in_a, in_b, old in zip(rows, columns, c, strict=True)
-            ]
-        return c
-
-    return accumulate
-
-
-def _step(site: Site, accumulate: Accumulate, read_a: Reader, read_b: Reader, read_c: Reader) -> Step:
-    destination = site.operands["vdst"]
-    dtype, first = _ACCUMULATORS[_element(destination)], vector_slot(destination)
-    writers = [vgpr_writer(slot, dtype) for slot in range(first, first + destination.dwords, dtype.itemsize // 4)]
-
-    def step(batch: Batch) -> None:
-        for write, value in zip(writers, accumulate(read_a(batch), read_b(batch), read_c(batch)), strict=True):
-            write(batch, value)
-        batch.ignore_exec(first, destination.dwords)
-
-    return step
-
-
-def _addend_reader(site: Site, role: str = "src2") -> Reader:
-    return _registers_reader(site.operands[role], _ACCUMULATORS[_element(site.operands["vdst"])])
-
-
-def _mfma(site: Site) -> Step:
-    shape, cbsz, abid = _shape(site), site.fields["cbsz"], site.fields["abid"]
-    if 1 << cbsz > shape.blocks or (cbsz and abid >> cbsz):
-        cause = f"cbsz:{cbsz} abid:{abid} is undefined for {site.instruction.name}, whose A has {shape.blocks} block(s)"
-        raise Fault("illegal-instruction", cause)
-    read_a = _matrix_reader(site, "src0", shape.broadcast_a_lanes(cbsz, abid))
-    read_b = _matrix_reader(site, "src1", B_LANE_PATTERNS[site.fields["blgp"]][shape.b_lanes()])
-    accumulate = _fused_chain(site) if site.operands["src0"].type == "f32" else _rounding_once(site)
-    return _step(site, accumulate, read_a, read_b, _addend_reader(site))
-
-
-def _mfma_f64(site: Site) -> Step:
-    """These broadcast nothing. From CDNA 3 on, blgp has a bit to negate each of A, B and C."""
-    shape, read_c = _shape(site), _addend_reader(site)
-    read_a, read_b = _matrix_reader(site, "src0", shape.a_lanes()), _matrix_reader(site, "src1", shape.b_lanes())
-    negates = site.fields["blgp"] if site.processor.name in CDNA3_AND_LATER else 0
-    if negates & 1:
-        read_a = then(read_a, modifiers.negated)
-    if negates & 2:
-        read_b = then(read_b, modifiers.negated)
-    if negates & 4:
-        read_c = then(read_c, lambda registers: list(map(modifiers.negated, registers)))
-    return _step(site, _fused_chain(site), read_a, read_b, read_c)
-
-
-def _scaled_reader(site: Site, position: int, lanes: Indices) -> Reader:
-    """A or B, with each 32 items along k times their scale."""
-    read_matrix, scale = _matrix_reader(site, f"src{position}", lanes), site.operands.get(f"scale{position}")
-    if scale is None:
-        return read_matrix
-    if is_constant(scale):  # it is a float, of which the exponent counts
-        first_bit = 23
-    elif is_vector_register(scale):
-        first_bit = 8 * (site.fields["op_sel"] >> position & 1) + 16 * (site.fields["op_sel_hi"] >> position & 1)
-    else:
-        raise unsupported("an MFMA's scale in a scalar register: the manual defines only VGPRs and inline constants")
-    read_scales = _registers_reader(scale, UNSIGNED[4])
-
-    def read(batch: Batch) -> Vector:
-        factors = scale_factor(every_lane(read_scales(batch)[0]) >> first_bit)
-        return read_matrix(batch) * factors.take(lanes, axis=1).repeat(_SCALED_TOGETHER, axis=-1)
-
-    return read
-
-
-def _mfma_f8f6f4(site: Site) -> Step:
-    """Here cbsz and blgp give the formats of A and B, which the decoder has put in their types."""
-    shape = _shape(site)
-    read_a, read_b = _scaled_reader(site, 0, shape.a_lanes()), _scaled_reader(site, 1, shape.b_lanes())
-    return _step(site, _rounding_once(site), read_a, read_b, _addend_reader(site))
-
-
-def _sparse_product(sparse: tuple[Vector, Vector], b: Vector) -> Vector:
-    a, k = sparse
-    if np.isfinite(b).all():
-        values, k = np.broadcast_arrays(a, k)
-        depth = b.shape[-1]
-        rows = np.arange(k.size // k.shape[-1]).reshape(*k.shape[:-1], 1)
-        dense = np.bincount((rows * depth + k).ravel(), values.ravel(), rows.size * depth)
-        return _product(dense.reshape(*k.shape[:-1], depth), b)
-    # What A leaves out is never multiplied, so it must not turn an infinity into NaN as a zero would.
-    by_k = b.mT.astype(np.float64)
-    return sum(a[..., [item]] * np.take_along_axis(by_k, k[..., [item]], axis=-2) for item in range(a.shape[-1]))
-
-
-def _smfmac(site: Site) -> Step:
-    """A holds two of each four elements along k, and src2 has two bits for each, to say which. D is also C."""
-    count = type_shape(site.operands["src0"].type)[2]
-    # A register has room for several sets of indices.
-    first_bit = 0 if site.fields["cbsz"] & 3 else site.fields["abid"] * 2 * count % 32
-    shape = _shape(site)
-    lanes = shape.a_lanes()
-    holders, item = lanes.repeat(count, axis=-1), np.arange(lanes.shape[-1] * count, dtype=np.uint32)
-    shifts, first_of_four = first_bit + 2 * (item % count), item // 2 * 4
-    read_values, read_indices = (
-        _matrix_reader(site, "src0", lanes),
-        _registers_reader(site.operands["src2"], UNSIGNED[4]),
+def _factors(wave: Wave, shape: Shape, a: list[Value], b: list[Value], *broadcast: int) -> tuple[Factor, Factor]:
+    return (
+        Factor(a, shape.along_k(len(a), _runs(wave, "src0")), shape.rows(*broadcast)),
+        Factor(b, shape.along_k(len(b), _runs(wave, "src1")), shape.columns()),
     )
 
-    def read_a(batch: Batch) -> tuple[Vector, Vector]:
-        indices = every_lane(read_indices(batch)[0]).take(holders, axis=1)
-        return read_values(batch), first_of_four + (indices >> shifts & 3)
 
-    read_b = _matrix_reader(site, "src1", shape.b_lanes())
-    return _step(site, _rounding_once(site, _sparse_product), read_a, read_b, _addend_reader(site, "vdst"))
+def _without_overflow(result: Value, *sources: Value) -> Value:
+    """Under FP16_OVFL, finite sources give the largest number in place of an infinity."""
+    overflowed = is_infinite(result)
+    for source in sources:
+        overflowed = overflowed & is_finite(source)
+    return select(overflowed, clip(result, -_GREATEST_SINGLE, _GREATEST_SINGLE), result)
 
 
-def _define(bind: Callable[[Site], Step], pattern: str, sizes: str, sources: str = "") -> None:
+def _saturating_fma(a: Value, b: Value, total: Value) -> Value:
+    return _without_overflow(fma(a, b, total), a, b, total)
+
+
+def _add_product(a: Value, b: Value, total: Value) -> Value:
+    return total + a * b
+
+
+def _multiply(
+    wave: Wave, a: Factor, b: Factor, c: list[Value], step: Callable[[Value, Value, Value], Value] = _add_product
+) -> list[Value]:
     """The manuals don't say in which order floats are summed, or how often they are rounded."""
-    for size in sizes.split():
+    saturates, flushes = wave.mode & Mode.FP16_OVERFLOW, wave.processor.flushes_matrix_denormals
+    if a.items[0].dtype == F4:  # one fused multiply-add for each k, in order
+        return wave.accumulate(_saturating_fma if saturates else fma, a, b, c)
+    if a.items[0].dtype == I4:
+        sums = wave.accumulate(_add_product, a, b, [np.int32(0)] * len(c))
+        totals = [products.astype(I8 if saturates else I4) + old for products, old in zip(sums, c, strict=True)]
+        return [clip(total, -(1 << 31), (1 << 31) - 1).astype(I4) if saturates else total for total in totals]
+    # Smaller floats are summed in double precision, and then rounded once.
+    totals = wave.accumulate(step, a, b, [(flushed(old) if flushes else old).astype(F8) for old in c])
+    results = [_without_overflow(total.astype(F4), total) if saturates else total.astype(F4) for total in totals]
+    return [flushed(result) if flushes else result for result in results]
+
+
+def _mfma(wave: Wave, size: int) -> None:
+    """cbsz and abid make one block of A stand in for others, and blgp moves B between lanes."""
+    shape, cbsz, abid = _shape(wave, size), wave.fields["cbsz"], wave.fields["abid"]
+    if 1 << cbsz > shape.blocks or (cbsz and abid >> cbsz):
+        cause = f"cbsz:{cbsz} abid:{abid} is undefined for {wave.instruction.name}, whose A has {shape.blocks} block(s)"
+        raise Fault("illegal-instruction", cause)
+    a, b = _factors(wave, shape, _items(wave, "src0"), _items(wave, "src1", wave.fields["blgp"]), cbsz, abid)
+    _write(wave, _multiply(wave, a, b, _accumulators(wave, "src2")))
+
+
+def _mfma_f64(wave: Wave, size: int) -> None:
+    """These broadcast nothing. From CDNA 3 on, blgp has a bit to negate each of A, B and C."""
+    negates = wave.fields["blgp"] if wave.processor.name in CDNA3_AND_LATER else 0
+    a, b, c = (
+        [negated(item) if negates >> position & 1 else item for item in _registers(wave, f"src{position}", F8)]
+        for position in range(3)
+    )
+    _write(wave, wave.accumulate(fma, *_factors(wave, _shape(wave, size), a, b), c))
+
+
+def _scaled_items(wave: Wave, position: int, size: int) -> list[Value]:
+    """Of A or B. Each 32 along k have a scale, and the scales lie across the lanes as k does."""
+    items, scale = _items(wave, f"src{position}"), wave.operands.get(f"scale{position}")
+    if scale is None:
+        return items
+    if is_constant(scale):  # It is a float, of which the exponent counts.
+        first_bit = 23
+    elif is_vector_register(scale):
+        first_bit = 8 * (wave.fields["op_sel"] >> position & 1) + 16 * (wave.fields["op_sel_hi"] >> position & 1)
+    else:
+        raise unsupported("an MFMA's scale in a scalar register: the manual defines only VGPRs and inline constants")
+    scales, runs = wave.read(f"scale{position}") >> first_bit, _runs(wave, f"src{position}")
+    holders = [(run * wave.size + wave.lane) // (size * runs) * size + wave.lane % size for run in range(runs)]
+    factors = [scale_factor(permute(scales, lanes)) for lanes in holders]
+    return [item * factors[place * runs // len(items)] for place, item in enumerate(items)]
+
+
+def _mfma_f8f6f4(wave: Wave, size: int) -> None:
+    """Here cbsz and blgp give the formats of A and B, which the decoder has put in their types."""
+    a, b = _factors(wave, _shape(wave, size), _scaled_items(wave, 0, size), _scaled_items(wave, 1, size))
+    _write(wave, _multiply(wave, a, b, _accumulators(wave, "src2")))
+
+
+def _add_unless_left_out(a: Value, b: Value, total: Value) -> Value:
+    """What A leaves out is never multiplied, so it must not turn an infinity into NaN as a zero would."""
+    return select(bits(a) == _LEFT_OUT, total, total + a * b)
+
+
+def _smfmac(wave: Wave, size: int) -> None:
+    """A holds two of each four elements along k, and src2 has two bits for each, to say which. D is also C."""
+    items = _items(wave, "src0")
+    # A register has room for several sets of indices.
+    first_bit = 0 if wave.fields["cbsz"] & 3 else wave.fields["abid"] * 2 * len(items) % 32
+    indices = unpacked([wave.read("src2")], 2, len(items), first_bit)
+    left_out = _LEFT_OUT.view(F8) if items[0].dtype == F8 else np.int32(0)
+    dense = [
+        select(i == k, select(j == k, first + second, first), select(j == k, second, left_out))
+        for first, second, i, j in zip(items[::2], items[1::2], indices[::2], indices[1::2], strict=True)
+        for k in range(4)
+    ]
+    a, b = _factors(wave, _shape(wave, size), dense, _items(wave, "src1"))
+    _write(wave, _multiply(wave, a, b, _accumulators(wave, "vdst"), _add_unless_left_out))
+
+
+def _define(function: Callable[[Wave, int], None], pattern: str, shapes: str, sources: str = "") -> None:
+    for shape in shapes.split():
         for source in sources.split() or [""]:
-            define(pattern.format(size) + source, bind, approximate="_i32_" not in pattern)
+            define(pattern.format(shape) + source, function, int(shape.partition("x")[0]))
 
 
 _EIGHT_BIT_FLOATS = "fp8_fp8 fp8_bf8 bf8_fp8 bf8_bf8"

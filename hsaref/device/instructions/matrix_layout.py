@@ -9,57 +9,51 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from hsaref.device.waves.lanes import WAVE_SIZE, Vector
+from hsaref.device.vocabulary.values import Value
 
 Indices = NDArray[np.intp]
 
-_LANES = np.arange(WAVE_SIZE)
-# For each value of blgp, the lane whose part of B each lane takes.
-B_LANE_PATTERNS = (
-    _LANES,
-    _LANES % 32,
-    _LANES % 32 + 32,
-    (_LANES + 16) % 64,
-    *(_LANES % 16 + first for first in (0, 16, 32, 48)),
-)
+
+def b_lanes(blgp: int, lane: Value) -> Value:
+    """The lane whose part of B each lane takes."""
+    return (lane, lane % 32, lane % 32 + 32, lane + 16, *(lane % 16 + first for first in (0, 16, 32, 48)))[blgp]
 
 
 class Shape(NamedTuple):
-    """`blocks` separate products, each with a square result of `size` rows.
+    """`blocks` separate products, each with a square result of `size` rows, in a wave of so many `lanes`.
 
-    The rows of A are taken in the order in which registers hold those of the result, which then needs no shuffling.
+    A lane holds part of one row of A, and of one column of B. Lanes count through those first, then through the blocks,
+    and then along k.
     """
 
+    lanes: int
     blocks: int
     size: int
     # How many consecutive rows of the result a lane keeps in consecutive registers.
     group_height: int
 
-    @property
-    def blocks_abreast(self) -> int:
-        """Blocks that are too small to fill a register share it."""
-        return max(1, WAVE_SIZE * self.group_height // self.size**2)
+    def along_k(self, items: int, runs: int = 1) -> list[tuple[int, int]]:
+        """The item and the first lane for each k. A lane's items are consecutive along k, in one run or two."""
+        firsts, length = range(0, self.lanes, self.blocks * self.size), items // runs
+        return [(run * length + item, first) for run in range(runs) for first in firsts for item in range(length)]
 
-    @property
-    def groups_abreast(self) -> int:
-        """A register holds one row from each of so many groups of a block."""
-        return WAVE_SIZE // (self.blocks_abreast * self.size)
+    def result_places(self) -> tuple[Indices, Indices, Indices]:
+        """The block, the row and the column of the result's element in each register and lane."""
+        register, lane = np.indices((self.blocks * self.size**2 // self.lanes, self.lanes))
+        # Blocks that are too small to fill a register share it. It has a row from each of several groups of a block.
+        blocks_abreast = max(1, self.lanes * self.group_height // self.size**2)
+        groups_abreast = self.lanes // (blocks_abreast * self.size)
+        group, block_in_register = np.divmod(lane // self.size, blocks_abreast)
+        earlier_blocks, place = np.divmod(register, self.size // groups_abreast)
+        earlier_groups, row_in_group = np.divmod(place, self.group_height)
+        row = (earlier_groups * groups_abreast + group) * self.group_height + row_in_group
+        return earlier_blocks * blocks_abreast + block_in_register, row, lane % self.size
 
-    def b_lanes(self) -> Indices:
-        """For each block and column of B, the lanes that hold it, in the order of k."""
-        return _LANES.reshape(-1, self.blocks, self.size).transpose(1, 2, 0)
+    def rows(self, cbsz: int = 0, abid: int = 0) -> Indices:
+        """Of A, for each element of the result. In each 2**cbsz blocks, number `abid` stands in for the others."""
+        block, row, _ = self.result_places()
+        return ((block >> cbsz << cbsz) + (abid if cbsz else 0)) * self.size + row
 
-    def a_lanes(self) -> Indices:
-        """The same for each row of A."""
-        rows = np.arange(self.size).reshape(-1, self.groups_abreast, self.group_height).swapaxes(1, 2)
-        return self.b_lanes()[:, rows.ravel()]
-
-    def broadcast_a_lanes(self, cbsz: int, abid: int) -> Indices:
-        """In each 2**cbsz blocks, number `abid` stands in for the others."""
-        return self.a_lanes()[(np.arange(self.blocks) >> cbsz << cbsz) + (abid if cbsz else 0)]
-
-    def registers(self, results: Vector) -> Vector:
-        """From waves x blocks x rows x columns to registers x waves x lanes."""
-        waves, abreast = len(results), self.blocks_abreast
-        split = results.reshape(waves, self.blocks // abreast, abreast, -1, self.groups_abreast, self.size)
-        return split.transpose(1, 3, 0, 4, 2, 5).reshape(-1, waves, WAVE_SIZE)
+    def columns(self) -> Indices:
+        block, _, column = self.result_places()
+        return block * self.size + column

@@ -1,61 +1,39 @@
 """Mixed precision: an f32 multiply-add whose sources and result may each be an f16."""
 
-import numpy as np
-
-from hsaref.device.instructions import directed, modifiers
-from hsaref.device.instructions.compose import compose
+from hsaref.device.instructions import modifiers, rounding
+from hsaref.device.instructions.float_bits import absolute, flushed, negated, widened
 from hsaref.device.instructions.floating import v_mad_f32
-from hsaref.device.instructions.fma import fma
-from hsaref.device.instructions.formats import widened
-from hsaref.device.instructions.modifiers import UNUSED_PRESERVE, WORD_0, WORD_1, Change
-from hsaref.device.instructions.operands import Reader, before, vector_slot, vgpr_reader, vgpr_writer
-from hsaref.device.instructions.packed import half_reader
-from hsaref.device.instructions.table import Site, Step, binder
-from hsaref.device.instructions.vector import SOURCES, changed_reader
-from hsaref.device.waves.batch import Batch
-from hsaref.device.waves.lanes import Vector
-
-_HALF, _SINGLE = np.dtype("f2"), np.dtype("f4")
+from hsaref.device.instructions.modifiers import UNUSED_PRESERVE, WORD_0, WORD_1
+from hsaref.device.instructions.packed import read_half
+from hsaref.device.instructions.table import define
+from hsaref.device.instructions.vector import SOURCES
+from hsaref.device.vocabulary.values import F2, F4, Value
+from hsaref.device.vocabulary.wave import Wave
 
 
-def _source(site: Site, position: int, is_fused: bool) -> Reader:
+def _source(wave: Wave, position: int, is_fused: bool) -> Value:
     """op_sel_hi says that a source is an f16, and op_sel which one. neg_hi stands for abs."""
-    role = SOURCES[position]
-    is_half, high, negates, absolute = (
-        site.fields[name] >> position & 1 for name in ("op_sel_hi", "op_sel", "neg_lo", "neg_hi")
+    is_half, is_high, negates, is_absolute = (
+        wave.fields[name] >> position & 1 for name in ("op_sel_hi", "op_sel", "neg_lo", "neg_hi")
     )
-    changes: list[Change] = [modifiers.absolute] if absolute else []
-    if negates:
-        changes.append(modifiers.negated)
-    if site.mode.flushes_inputs(2 if is_half else 4) or not (is_half or is_fused):
-        changes.append(modifiers.flushed)
-    if is_half:
-        return half_reader(site, role, high, _HALF, [*changes, widened])
-    return changed_reader(site.operands[role], _SINGLE, changes)
+    value = read_half(wave, SOURCES[position], is_high, F2) if is_half else wave.read(SOURCES[position], F4)
+    value = absolute(value) if is_absolute else value
+    value = negated(value) if negates else value
+    return flushed(value) if wave.mode.flushes_inputs(value.itemsize) or not (is_half or is_fused) else value
 
 
-@binder(*(f"v_{kind}_{form}" for kind in ("mad", "fma") for form in ("mix_f32", "mixlo_f16", "mixhi_f16")))
-def _mix(site: Site) -> Step:
-    name, mode, rounding = site.instruction.name, site.mode, site.mode.rounding(4)
-    is_fused, slot = "fma" in name, vector_slot(site.operands["vdst"])
-    flushes = mode.flushes_results(4) or not is_fused
-    has_exact_product = site.fields["op_sel_hi"] & 3 == 3  # that of two f16s fits a float32
-    read_old, write_word = vgpr_reader(slot), vgpr_writer(slot, _SINGLE)
+def _mix(wave: Wave, is_fused: bool, half: int | None) -> None:
+    mode, direction = wave.mode, wave.mode.rounding(4)
+    sources = [_source(wave, position, is_fused) for position in range(3)]
+    a, b, c = map(widened, sources)
+    result = rounding.fma(direction, a, b, c) if is_fused else v_mad_f32(a, b, c, direction)
+    result = modifiers.float_result(wave, result, F4, mode.flushes_results(4) or not is_fused, sources)
+    if half is not None:
+        result = modifiers.float_result(wave, result, F2, mode.flushes_results(2), None)
+        result = modifiers.insert(result, half, UNUSED_PRESERVE, wave.read("vdst"))
+    wave.write("vdst", result)
 
-    def multiply_add(a: Vector, b: Vector, c: Vector) -> Vector:
-        if is_fused and not rounding:
-            return a * b + c if has_exact_product else fma(a, b, c)
-        wide = directed.fma(rounding, a, b, c) if is_fused else v_mad_f32(a, b, c, mode)
-        return directed.narrow(rounding, wide, _SINGLE)
 
-    def write_half(batch: Batch, value: Vector) -> None:
-        word = WORD_1 if "mixhi" in name else WORD_0
-        batch.v[slot] = modifiers.insert(value, word, UNUSED_PRESERVE, lambda: read_old(batch))
-
-    changes = modifiers.float_result_changes(site, _SINGLE, flushes)
-    if name.endswith("f16"):
-        changes += modifiers.float_result_changes(site, _HALF, mode.flushes_results(2))
-    write = write_half if name.endswith("f16") else write_word
-    if changes:
-        write = before(modifiers.chain(changes), write)
-    return compose(multiply_add, [_source(site, position, is_fused) for position in range(3)], [write])
+for _kind in ("mad", "fma"):
+    for _form, _half in (("mix_f32", None), ("mixlo_f16", WORD_0), ("mixhi_f16", WORD_1)):
+        define(f"v_{_kind}_{_form}", _mix, _kind == "fma", _half)

@@ -1,123 +1,83 @@
-"""What modifiers and MODE do to a source or a result: sub-dword selects, neg and abs, denormals, omod, clamp."""
+"""What modifiers and MODE do to a source or a result: sub-dword selects, omod, clamp, rounding and denormals."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 
-from hsaref.device.instructions import directed
-from hsaref.device.instructions.formats import FRACTION_BITS, sign_bit
-from hsaref.device.instructions.table import Site
-from hsaref.device.waves.lanes import Vector, bits, least
-from hsaref.device.waves.mode import Mode, Rounding
-
-Change = Callable[[Vector], Vector]
+from hsaref.device.instructions import rounding
+from hsaref.device.instructions.float_bits import flushed, is_infinite, is_nan, widened, with_nan_rule
+from hsaref.device.vocabulary.mode import Mode, Rounding
+from hsaref.device.vocabulary.values import F8, I8, SIGNED, U4, UNSIGNED, WORD, Dtype, Value, bits, clip, select
+from hsaref.device.vocabulary.wave import Wave
 
 # The shift and the width of SDWA's BYTE_0 to BYTE_3, WORD_0, WORD_1 and DWORD.
-SELECTS = ((0, 8), (8, 8), (16, 8), (24, 8), (0, 16), (16, 16), (0, 32))
+PARTS = ((0, 8), (8, 8), (16, 8), (24, 8), (0, 16), (16, 16), (0, 32))
 WORD_0, WORD_1, DWORD = 4, 5, 6
 UNUSED_PAD, UNUSED_SEXT, UNUSED_PRESERVE = range(3)
 
-_OMOD_SHIFT = (0, 1, 2, -1)
+_OMOD_FACTORS = (1.0, 2.0, 4.0, 0.5)
 _GREATEST_HALF = 65504.0
 
 
-def chain(changes: list[Change]) -> Change:
-    if len(changes) == 1:
-        return changes[0]
-
-    def apply(value: Vector) -> Vector:
-        for change in changes:
-            value = change(value)
-        return value
-
-    return apply
-
-
-def extract(select: int, sign_extend: bool, dtype: np.dtype[Any]) -> Change:
+def extract(word: Value, part: int, dtype: Dtype, sign_extend: bool = False) -> Value:
     """A part of a dword, extended or cut to the type's size."""
-    shift, width = SELECTS[select]
-    if dtype.itemsize == 4 and not sign_extend:
-        ones = np.array((1 << width) - 1, np.uint32)
-        return lambda value: ((value >> shift if shift else value) & ones).view(dtype)
-    part, whole = np.dtype(f"{'i' if sign_extend else 'u'}{width // 8}"), np.dtype(f"u{dtype.itemsize}")
-    return lambda value: (value >> shift if shift else value).astype(part).astype(whole, copy=False).view(dtype)
+    shift, width = PARTS[part]
+    field = (word >> shift).astype((SIGNED if sign_extend else UNSIGNED)[width // 8])
+    return field.astype(UNSIGNED[dtype.itemsize]).view(dtype)
 
 
-def insert(value: Vector, select: int, unused: int, old: Callable[[], Vector]) -> Vector:
-    """The low bits of a result, placed in a dword."""
-    shift, width = SELECTS[select]
-    part = np.dtype(f"{'i' if unused == UNUSED_SEXT else 'u'}{width // 8}")
-    placed = bits(value).astype(part, copy=False).astype(np.uint32)
-    if shift:
-        placed = placed << shift
-    return placed | old() & (~((1 << width) - 1 << shift) & 0xFFFF_FFFF) if unused == UNUSED_PRESERVE else placed
+def insert(value: Value, part: int, unused: int, old: Value) -> Value:
+    """The low bits of a result, placed in a part of a dword. `unused` says what becomes of the rest."""
+    shift, width = PARTS[part]
+    placed = bits(value).astype((SIGNED if unused == UNUSED_SEXT else UNSIGNED)[width // 8]).astype(U4) << shift
+    return placed | (old & (WORD ^ (((1 << width) - 1) << shift))) if unused == UNUSED_PRESERVE else placed
 
 
-def negated(value: Vector) -> Vector:
-    return (bits(value) ^ sign_bit(value)).view(value.dtype)
-
-
-def absolute(value: Vector) -> Vector:
-    return (bits(value) & sign_bit(value) - 1).view(value.dtype)
-
-
-def flushed(value: Vector) -> Vector:
-    """Denormals become zeros of their sign."""
-    raw, sign = bits(value), sign_bit(value)
-    below, limit = raw & sign - 1, (1 << FRACTION_BITS[value.itemsize]) - 1
-    below -= 1  # so that zero becomes the greatest
-    if least(below) >= limit:
-        return value
-    return np.where(below < limit, raw & sign, raw).view(value.dtype)
-
-
-def float_result_changes(
-    site: Site, dtype: np.dtype[Any], flushes: bool, rounding: Rounding | None = None
-) -> list[Change]:
-    """omod, clamp, rounding and the flushing of denormals, for a result that may be wider than its type.
-
-    Where the list is empty, `astype` is all that the result needs.
-    """
-    mode = site.mode
-    if rounding is None:
-        rounding = mode.rounding(dtype.itemsize)
-    # Hardware ignores omod in IEEE mode, and where results keep their denormals.
-    omod = site.fields.get("omod", 0) if flushes and not mode & Mode.IEEE else 0
-    saturates = dtype.itemsize == 2 and mode & Mode.FP16_OVERFLOW
-    if dtype.itemsize != 2 and not (omod or flushes or rounding or site.fields.get("clamp")):
-        return []
-
-    to_type: list[Change] = [within_half_range] if saturates else []
-    to_type.append(lambda value: directed.narrow(rounding, value, dtype))
-    if flushes:
-        to_type.append(flushed)
-    changes: list[Change] = []
-    if omod:  # it scales the finished result, and makes +0 of -0
-        changes += [*to_type, lambda value: directed.ldexp(rounding, value + 0.0, _OMOD_SHIFT[omod])]
-    if site.fields.get("clamp"):
-        floor = np.fmax if mode & Mode.DX10_CLAMP else np.maximum  # with DX10_CLAMP, NaN becomes 0
-        changes.append(lambda value: np.minimum(floor(value + 0.0, 0.0), 1.0))
-    return changes + to_type
-
-
-def within_half_range(value: Vector) -> Vector:
+def within_half_range(value: Value) -> Value:
     """FP16_OVFL: what would overflow becomes the greatest f16, and a true infinity stays."""
-    return np.where(np.isinf(value), value, np.clip(value, -_GREATEST_HALF, _GREATEST_HALF))
+    return select(is_infinite(value), value, clip(value, -_GREATEST_HALF, _GREATEST_HALF))
 
 
-def saturating(function: Callable[..., Any], dtype: np.dtype[Any]) -> Callable[..., Any]:
+def float_result(
+    wave: Wave,
+    value: Value,
+    dtype: Dtype,
+    flushes: bool,
+    sources: Sequence[Value] | None,
+    direction: Rounding | None = None,
+) -> Value:
+    """Finish a result, which may be wider than its type: omod, clamp, rounding, denormals, and the rule for NaNs.
+
+    Without `sources`, the instruction has chosen its NaNs itself.
+    """
+    mode, fields = wave.mode, wave.fields
+    way = mode.rounding(dtype.itemsize) if direction is None else direction
+
+    def to_type(number: Value) -> Value:
+        if dtype.itemsize == 2 and number.dtype != dtype and mode & Mode.FP16_OVERFLOW:
+            number = within_half_range(number)
+        number = rounding.narrow(way, number, dtype)
+        return flushed(number) if flushes else number
+
+    # Hardware ignores omod in IEEE mode, and where results keep their denormals.
+    omod = fields.get("omod", 0) if flushes and not mode & Mode.IEEE else 0
+    if sources is None and value.dtype.kind == "f" and (omod or fields.get("clamp") or value.dtype != dtype):
+        sources = [value]
+    if omod:  # It scales the finished result, and makes +0 of -0.
+        value = widened(to_type(value)) + 0.0
+        factor = value.dtype.type(_OMOD_FACTORS[omod])
+        value = rounding.multiply(way, value, factor) if dtype == F8 else value.astype(F8) * factor
+    if fields.get("clamp"):
+        value = clip(widened(value) + 0.0, 0.0, 1.0)
+        if mode & Mode.DX10_CLAMP:
+            value = select(is_nan(value), 0.0, value)
+    return to_type(value) if sources is None else with_nan_rule(to_type(value), sources, wave.active)
+
+
+def saturated(function: Callable[..., Any], sources: Sequence[Any], dtype: Dtype) -> Value:
     """An integer instruction with clamp: the same arithmetic with room to spare, held to the result's range."""
-    limits, roomy = np.iinfo(dtype), object if dtype.itemsize == 8 else np.int64
-
-    def widened(value: Any) -> Any:
-        is_number = isinstance(value, np.ndarray | np.generic) and value.dtype.kind in "iu"
-        return np.atleast_2d(value).astype(roomy) if is_number else value
-
-    def saturated(*sources: Any) -> Any:
-        exact = function(*map(widened, sources))
-        if isinstance(exact, tuple):  # the carry is that of the wrapping sum
-            return np.clip(exact[0], limits.min, limits.max).astype(dtype), *function(*sources)[1:]
-        return np.clip(exact, limits.min, limits.max).astype(dtype)
-
-    return saturated
+    is_number = [getattr(source, "dtype", F8).kind in "iu" for source in sources]
+    exact = function(*(source.astype(I8) if widens else source for source, widens in zip(sources, is_number, strict=True)))
+    limits = np.iinfo(dtype)
+    return clip(exact[0] if isinstance(exact, tuple) else exact, limits.min, limits.max).astype(dtype)

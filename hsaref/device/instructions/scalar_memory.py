@@ -1,173 +1,100 @@
-"""SMEM instructions."""
-
-import struct
-import time
-from collections.abc import Callable, Sequence
-from functools import partial
+"""SMEM instructions: the wave as a whole has one address, whatever EXEC says."""
 
 import numpy as np
 
 from hsaref.device.gpu import REAL_TIME_HERTZ, SHADER_HERTZ
-from hsaref.device.instructions import atomic_operations
-from hsaref.device.instructions.buffer_addressing import is_in_scratch, resource_reader
-from hsaref.device.instructions.operands import Reader, as_vector, scalar_reader, sgpr_reader, sgpr_writer
-from hsaref.device.instructions.scalar import choose
-from hsaref.device.instructions.table import Site, Step, binder, define
-from hsaref.device.waves import access, atomics
-from hsaref.device.waves.access import Use
-from hsaref.device.waves.batch import Batch
-from hsaref.device.waves.lanes import UNSIGNED, WAVE_SIZE, Scalar, Vector, bits, collapsed, expand, scalar
-from hsaref.device.waves.patterns import Pattern
-from hsaref.device.waves.residents import SCRATCH_BASE
-from hsaref.device.waves.spans import AnySpan
+from hsaref.device.instructions import atomic_operations, transfer
+from hsaref.device.instructions.buffer_addressing import Resource, is_in_scratch
+from hsaref.device.instructions.table import instruction
+from hsaref.device.vocabulary.values import I8, U4, U8, Value, bits, maximum, permute, signed
+from hsaref.device.vocabulary.wave import Space, Wave
+from hsaref.isa.effects import Memory
 
-# Finds the memory for a part of the access, given its start and size. A wave's first lane stands for it.
-PartLocator = Callable[[Batch, int, int, Use], Sequence[AnySpan]]
-
-
-def _offset(site: Site) -> Reader:
-    """Each part of an address loses its low two bits before they are added up."""
-    offset, scale = site.fields["offset"] & -4, WAVE_SIZE if "scratch" in site.instruction.name else 1
-    if "soffset" not in site.operands:
-        return lambda batch: offset
-    soffset = scalar_reader(site.operands["soffset"])
-    return lambda batch: (soffset(batch) & -4) * scale + offset
-
-
-def _address(site: Site) -> Reader:
-    base, offset = scalar_reader(site.operands["sbase"]), _offset(site)
-    return lambda batch: collapsed((base(batch) & -4) + offset(batch))
-
-
-def _of_each_wave(batch: Batch, value: Scalar) -> Vector:
-    return expand(np.asarray(value), (batch.size, 1)).ravel()
-
-
-def _locate(batch: Batch, address: Scalar, in_range: Scalar, size: int, use: Use) -> Sequence[AnySpan]:
-    waves = np.flatnonzero(_of_each_wave(batch, in_range))
-    if not len(waves):
-        return ()
-    addresses = _of_each_wave(batch, address)[waves]
-    return access.locate_global(batch, Pattern.of(addresses, waves * WAVE_SIZE), 0, size, use)
-
-
-def _locator(site: Site) -> PartLocator:
-    if not site.instruction.name.startswith("s_buffer_"):
-        address = _address(site)
-        return lambda batch, at, size, use: _locate(batch, address(batch) + at, True, size, use)
-    resource_of, offset_of = resource_reader(site.operands["sbase"]), _offset(site)
-
-    def locate(batch: Batch, at: int, size: int, use: Use) -> Sequence[AnySpan]:
-        resource, offset = resource_of(batch), offset_of(batch) + at
-        end = resource.num_records * choose(resource.stride != 0, resource.stride, 1)
-        in_range = (offset >= 0) & (offset + size - 4 < end)
-        return _locate(batch, (resource.base & -4) + offset, in_range, size, use)
-
-    return locate
-
-
-def _in_own_scratch(batch: Batch, address: Scalar, use: Use) -> tuple[Sequence[AnySpan], Vector]:
-    """A wave's scratch has its lanes' dwords side by side. Returns also the lane that each wave's dword belongs to."""
-    dword, lane = np.divmod(_of_each_wave(batch, (address - SCRATCH_BASE) // 4), WAVE_SIZE)
-    lanes = np.arange(batch.size) * WAVE_SIZE + lane
-    return access.locate_scratch(batch, Pattern.of(4 * dword, lanes), 0, 4, use), lane[:, np.newaxis]
-
-
-def _dword_locator(site: Site) -> Callable[[Batch, int, Use], tuple[Sequence[AnySpan], Vector]]:
-    locate, first_lane = _locator(site), np.zeros((1, 1), np.intp)
-    address = _address(site) if "scratch" in site.instruction.name else None
-
-    def locate_dword(batch: Batch, at: int, use: Use) -> tuple[Sequence[AnySpan], Vector]:
-        if address and is_in_scratch(address(batch)):
-            return _in_own_scratch(batch, address(batch) + at, use)
-        return locate(batch, at, 4, use), first_lane
-
-    return locate_dword
-
-
-def _slots(site: Site) -> range:
-    sdata = site.operands["sdata"]
-    return range(sdata.index, sdata.index + sdata.dwords)
+_FIRST_LANE = np.uint32(0)
 
 
 def _sized(name: str, *counts: int) -> list[str]:
     return [name, *(f"{name}x{count}" for count in counts)]
 
 
-@binder(*_sized("s_load_dword", 2, 4, 8, 16))
-def _load(site: Site) -> Step:
-    address_of, slots = _address(site), _slots(site)
-    words = struct.Struct(f"<{len(slots)}I")
-    size, is_coherent = words.size, bool(site.fields["glc"])
-
-    def step(batch: Batch) -> None:
-        address = address_of(batch)
-        batch.polled |= is_coherent
-        if type(address) is int:
-            batch.s.update(zip(slots, words.unpack(access.read_uniform(batch.residents, address, size)), strict=True))
-            return
-        spans = access.locate_global(batch, Pattern.of(address, None), 0, size, Use.SCALAR_READ)
-        for place, slot in enumerate(slots):
-            batch.s[slot] = scalar(access.load(batch, spans, 4, 4 * place)[:, :1])
-
-    return step
+def _offset(wave: Wave) -> Value:
+    """Each part of an address loses its low two bits before they are added up."""
+    offset = (wave.immediate("offset") & -4).astype(I8)
+    if "soffset" not in wave.operands:
+        return offset
+    # In scratch, the register counts the bytes of one lane.
+    scale = wave.size if wave.instruction.effects.memory is Memory.SCRATCH else 1
+    return offset + (wave.read("soffset") >> 2 << 2).astype(I8) * scale
 
 
-@binder(*_sized("s_buffer_load_dword", 2, 4, 8, 16), *_sized("s_scratch_load_dword", 2, 4))
-def _load_by_dwords(site: Site) -> Step:
-    locate, slots, is_coherent = _dword_locator(site), _slots(site), bool(site.fields["glc"])
-
-    def step(batch: Batch) -> None:
-        batch.polled |= is_coherent
-        # All are located first, since the destination may overlap the address.
-        located = [locate(batch, 4 * place, Use.SCALAR_READ) for place in range(len(slots))]
-        for slot, (spans, lane) in zip(slots, located, strict=True):
-            batch.s[slot] = collapsed(scalar(np.take_along_axis(access.load(batch, spans, 4), lane, axis=1)))
-
-    return step
+def _address(wave: Wave, at: int = 0, size: int = 4) -> tuple[Value, Value]:
+    """Of the part of the access that starts `at` bytes in; and whether that is in range, which only a buffer limits."""
+    offset = _offset(wave) + at
+    if wave.instruction.effects.memory is not Memory.BUFFER:
+        return (wave.read("sbase", U8) >> 2 << 2) + bits(offset), np.True_
+    resource = Resource.of(wave, "sbase")
+    end = resource.num_records.astype(I8) * maximum(resource.stride, 1)
+    return (resource.base >> 2 << 2) + bits(offset), (offset >= 0) & (offset + (size - 4) < end)
 
 
-@binder(*(name for kind in ("s", "s_buffer", "s_scratch") for name in _sized(f"{kind}_store_dword", 2, 4)))
-def _store(site: Site) -> Step:
-    locate, readers = _dword_locator(site), [sgpr_reader(slot) for slot in _slots(site)]
-
-    def step(batch: Batch) -> None:
-        for place, read in enumerate(readers):
-            access.store(batch, locate(batch, 4 * place, Use.WRITE)[0], as_vector(read(batch), UNSIGNED[4]))
-
-    return step
+def _dwords(wave: Wave) -> range:
+    return range(wave.operands["sdata"].dwords)
 
 
-def _atomic(name: str, site: Site) -> Step:
-    operation, locate, slots = atomic_operations.operation(name, site), _locator(site), _slots(site)
-    dtype, returns = operation.dtype, bool(site.fields["glc"])
-    dwords = dtype.itemsize // 4
-    readers, write = [sgpr_reader(slot, dwords) for slot in slots[::dwords]], sgpr_writer(slots[0], dwords)
-
-    def step(batch: Batch) -> None:
-        spans = locate(batch, 0, dtype.itemsize, Use.ATOMIC)
-        operands = [as_vector(read(batch), dtype) for read in readers]
-        found = atomics.update(batch, spans, operation.combine, operands, returns)
-        if returns:
-            batch.polled = True
-            write(batch, scalar(bits(found)[:, :1].copy()))
-
-    return step
+@instruction(*_sized("s_load_dword", 2, 4, 8, 16))
+def s_load(wave: Wave) -> None:
+    wave.write_words("sdata", wave.load_scalar(_address(wave)[0], 4 * len(_dwords(wave))))
 
 
-for _name in atomic_operations.INTEGER_NAMES:
-    define(f"s_atomic_{_name}", partial(_atomic, _name))
-    define(f"s_buffer_atomic_{_name}", partial(_atomic, _name))
+@instruction(*_sized("s_buffer_load_dword", 2, 4, 8, 16))
+def s_buffer_load(wave: Wave) -> None:
+    """Each dword that is out of range reads as 0."""
+    places = [_address(wave, 4 * dword) for dword in _dwords(wave)]
+    wave.write_words("sdata", [wave.load_scalar(address, 4, in_range)[0] for address, in_range in places])
 
 
-@binder("s_memtime", "s_memrealtime")
-def _clock(site: Site) -> Step:
+def _in_own_scratch(wave: Wave, address: Value) -> tuple[Value, Value]:
+    """A wave's scratch has its lanes' dwords side by side. This gives the lane that owns an address, and its own one."""
+    dword = address.astype(U4) >> 2
+    return dword & (wave.size - 1), signed(dword >> (wave.size.bit_length() - 1) << 2)
+
+
+@instruction(*_sized("s_scratch_load_dword", 2, 4))
+def s_scratch_load(wave: Wave) -> None:
+    words = []
+    for address, _ in [_address(wave, 4 * dword) for dword in _dwords(wave)]:
+        owner, own_address = _in_own_scratch(wave, address)
+        (own,) = wave.load(Space.SCRATCH, own_address, 4, lanes=is_in_scratch(address) & (wave.lane == owner))
+        words.append(permute(own, owner) | wave.load_scalar(address, 4, ~is_in_scratch(address))[0])
+    wave.write_words("sdata", words)
+
+
+@instruction(*_sized("s_store_dword", 2, 4), *_sized("s_buffer_store_dword", 2, 4))
+def s_store(wave: Wave) -> None:
+    """The first lane stands for the wave."""
+    for dword in _dwords(wave):
+        address, in_range = _address(wave, 4 * dword)
+        wave.store(Space.GLOBAL, address, 4, [wave.read("sdata", at=dword)], lanes=in_range & (wave.lane == 0))
+
+
+@instruction(*_sized("s_scratch_store_dword", 2, 4))
+def s_scratch_store(wave: Wave) -> None:
+    for dword in _dwords(wave):
+        (address, _), words = _address(wave, 4 * dword), [wave.read("sdata", at=dword)]
+        owner, own_address = _in_own_scratch(wave, address)
+        wave.store(Space.SCRATCH, own_address, 4, words, lanes=is_in_scratch(address) & (wave.lane == owner))
+        wave.store(Space.GLOBAL, address, 4, words, lanes=~is_in_scratch(address) & (wave.lane == 0))
+
+
+@instruction("s_atomic_{}", "s_buffer_atomic_{}", each={name: name for name in atomic_operations.INTEGER_NAMES})
+def s_atomic(wave: Wave, name: str) -> None:
+    address, in_range = _address(wave, size=atomic_operations.operation(wave, name, Space.GLOBAL).dtype.itemsize)
+    found = transfer.update(wave, name, Space.GLOBAL, address, ["sdata"], lanes=in_range & (wave.lane == 0))
+    if wave.fields["glc"]:
+        wave.write("sdata", permute(found, _FIRST_LANE))
+
+
+@instruction("s_{}", each={"memtime": SHADER_HERTZ, "memrealtime": REAL_TIME_HERTZ})
+def _read_clock(wave: Wave, hertz: int) -> None:
     """Both run with the host's clock, so that a kernel which waits for some time waits that long."""
-    write = sgpr_writer(site.operands["sdata"].index, 2)
-    hertz = SHADER_HERTZ if site.instruction.name == "s_memtime" else REAL_TIME_HERTZ
-
-    def step(batch: Batch) -> None:
-        batch.polled = True
-        write(batch, time.monotonic_ns() * hertz // 10**9)
-
-    return step
+    wave.write("sdata", wave.clock(hertz))

@@ -4,22 +4,17 @@ A name spells out what its instruction does, as in v_cvt_scalef32_sr_pk32_fp6_f1
 items each operand holds. The sources are the data, then the random word if there is one, then the scale.
 """
 
-from collections.abc import Callable
-from functools import partial
-
-import numpy as np
-
-from hsaref.device.instructions import modifiers
-from hsaref.device.instructions.dpp import Dpp
-from hsaref.device.instructions.operands import Reader, Writer, vector_reader, vector_slot, vgpr_reader, vgpr_writer
-from hsaref.device.instructions.small_floats import packed_words, scale_factor, small_float, unpacked
-from hsaref.device.instructions.table import Site, Step, define
-from hsaref.device.instructions.vector import SOURCES, changed_reader, vector
-from hsaref.device.instructions.vector_types import B32
-from hsaref.device.waves.batch import Batch
-from hsaref.device.waves.lanes import UNSIGNED, WORD, Vector, bits
-from hsaref.device.waves.mode import Mode
-from hsaref.isa import Operand
+from hsaref.device.instructions import dpp, modifiers
+from hsaref.device.instructions.bit_fields import packed_words, unpacked
+from hsaref.device.instructions.conversions import rounded_stochastically
+from hsaref.device.instructions.float_bits import absolute, negated, with_nan_rule
+from hsaref.device.instructions.small_floats import scale_factor, small_float
+from hsaref.device.instructions.table import define
+from hsaref.device.instructions.types import B32
+from hsaref.device.instructions.vector import SOURCES, vector
+from hsaref.device.vocabulary.mode import Mode
+from hsaref.device.vocabulary.values import F4, F8, WORD, Value, bits
+from hsaref.device.vocabulary.wave import Wave
 from hsaref.isa.operands import shape
 
 WIDE = ("f32", "f16", "bf16")
@@ -27,106 +22,67 @@ WIDE = ("f32", "f16", "bf16")
 
 @vector()
 def v_prng_b32(a: B32) -> B32:
-    return a << 1 ^ (a >> 31) * 197
+    """The next state of a linear-feedback shift register."""
+    return (a << 1) ^ ((a >> 31) * 197)
 
 
-def _layout(element: str, operand: Operand) -> tuple[int, int]:
-    """The bits in an item, and the number of items."""
-    return shape(element)[1], shape(operand.type)[2]
-
-
-def _first_source_bit(site: Site, size: int) -> int:
+def _first_source_bit(wave: Wave, size: int) -> int:
     """Where a source of less than a dword starts."""
-    select = site.fields.get("src0_sel", modifiers.DWORD)
-    if select != modifiers.DWORD:
-        return modifiers.SELECTS[select][0] & -size
-    return site.fields.get("op_sel", 0) * size % 32
+    part = wave.fields.get("src0_sel", modifiers.DWORD)
+    return wave.fields.get("op_sel", 0) * size % 32 if part == modifiers.DWORD else modifiers.PARTS[part][0] & -size
 
 
-def _items_reader(site: Site, role: str, element: str, dpp: Dpp | None) -> Callable[[Batch], list[Vector]]:
-    """Each of a source's items, as a float32."""
-    operand = site.operands[role]
-    width, count = _layout(element, operand)
-    first_bit = _first_source_bit(site, width * count) if width * count < 32 else 0
-    if operand.dwords == 1:
-        readers = [changed_reader(operand, UNSIGNED[4], [], dpp)]
-    else:
-        readers = [vgpr_reader(vector_slot(operand) + word) for word in range(operand.dwords)]
-    changes: list[modifiers.Change] = [
-        small_float(element, site.processor).decode if width < 32 else lambda word: word.view(np.float32)
-    ]
-    changes += [modifiers.absolute] * operand.abs + [modifiers.negated] * operand.neg
-    value = modifiers.chain(changes)
-
-    def read(batch: Batch) -> list[Vector]:
-        words = [read_word(batch) for read_word in readers]
-        return [value(code) for code in (words if width == 32 else unpacked(words, width, count, first_bit))]
-
-    return read
-
-
-def _items_writer(site: Site, element: str, dpp: Dpp | None) -> Writer:
-    """Takes the values of the result's items. A result of less than a dword leaves the rest of it alone."""
-    destination = site.operands["vdst"]
-    width, count = _layout(element, destination)
-    size, slot = width * count, vector_slot(destination)
-    writers = [vgpr_writer(slot + word) for word in range(destination.dwords)]
-    if dpp:
-        writers = [dpp.writer(write, vgpr_reader(slot + word)) for word, write in enumerate(writers)]
-    read_old = vgpr_reader(slot)
-    # op_sel[3] picks a half, and op_sel[3:2] a byte.
-    first_bit = site.fields.get("op_sel", 0) >> 2 << 3 & -size
-
-    encode: modifiers.Change
+def _read_items(wave: Wave, role: str, element: str) -> list[Value]:
+    """Each of a source's items, as an f32."""
+    operand = wave.operands[role]
+    width, count = shape(element)[1], shape(operand.type)[2]
+    words = [dpp.read(wave, role)] if operand.dwords == 1 else wave.read_words(role)
     if width == 32:
-        finish = modifiers.float_result_changes(site, np.dtype("f4"), site.mode.flushes_results(4))
-        encode = modifiers.chain([lambda value: value.astype(np.float32, copy=False), *finish, bits])
+        items = [word.view(F4) for word in words]
     else:
-        encode = partial(small_float(element, site.processor).encode, saturates=bool(site.mode & Mode.FP16_OVERFLOW))
-
-    def write(batch: Batch, values: list[Vector]) -> None:
-        codes = [encode(value) for value in values]
-        words = codes if width == 32 else packed_words(codes, width)
-        if size < 32:
-            words = [words[0] << first_bit | read_old(batch) & (WORD ^ (1 << size) - 1 << first_bit)]
-        for write_word, word in zip(writers, words, strict=True):
-            write_word(batch, word)
-
-    return write
+        codes = unpacked(words, width, count, _first_source_bit(wave, width * count) if width * count < 32 else 0)
+        items = [small_float(element, wave.processor).decode(code) for code in codes]
+    items = [absolute(item) if operand.abs else item for item in items]
+    return [negated(item) if operand.neg else item for item in items]
 
 
-def _bind(result: str, source: str, site: Site) -> Step:
-    name = site.instruction.name
-    roles = [role for role in SOURCES if role in site.operands]
-    read_scale: Reader | None = vector_reader(site.operands[roles.pop()]) if "_scalef32_" in name else None
-    read_random: Reader | None = vector_reader(site.operands[roles.pop()]) if "_sr_" in name else None
-    dpp = Dpp(site.fields) if site.instruction.dpp else None
-    readers = [_items_reader(site, role, source, dpp) for role in roles]
-    write = _items_writer(site, result, dpp)
-    # The scale belongs to the small float: it is divided out on the way there, and multiplied in on the way back.
-    apply_scale = np.divide if source in WIDE else np.multiply
+def _write_items(wave: Wave, element: str, items: list[Value]) -> None:
+    """A result of less than a dword leaves the rest of it alone."""
+    width, mode = shape(element)[1], wave.mode
+    if width == 32:
+        words = [bits(modifiers.float_result(wave, item, F4, mode.flushes_results(4), None)) for item in items]
+    else:
+        small = small_float(element, wave.processor)
+        words = packed_words([small.encode(item, bool(mode & Mode.FP16_OVERFLOW)) for item in items], width)
+    if (size := width * len(items)) < 32:
+        first_bit = (wave.fields.get("op_sel", 0) >> 2 << 3) & -size  # op_sel[3] picks a half, and op_sel[3:2] a byte
+        words = [words[0] << first_bit | (wave.read("vdst") & (WORD ^ (((1 << size) - 1) << first_bit)))]
+    wave.write_words("vdst", words, dpp.writers(wave))
 
-    def step(batch: Batch) -> None:
-        # The items of two sources take turns.
-        values = [value for turn in zip(*[read(batch) for read in readers], strict=True) for value in turn]
-        if read_scale:
-            factor = scale_factor(read_scale(batch) >> 23)
-            values = [apply_scale(value, factor, dtype=np.float64) for value in values]
-        if read_random:
-            random, target = read_random(batch), small_float(result, site.processor)
-            for position, value in enumerate(values):
-                values[position] = target.round_stochastically(value, random)
-                random = v_prng_b32(random)
-        write(batch, values)
 
-    return step
+def _convert(wave: Wave, result: str, source: str, is_scaled: bool, is_stochastic: bool) -> None:
+    roles = [role for role in SOURCES if role in wave.operands]
+    factor = scale_factor(wave.read(roles.pop()) >> 23) if is_scaled else None
+    random = wave.read(roles.pop()) if is_stochastic else None
+    items = []
+    # The items of two sources take turns.
+    for item in (each for turn in zip(*(_read_items(wave, role, source) for role in roles), strict=True) for each in turn):
+        value = item
+        if factor is not None:
+            # The scale belongs to the small float: it is divided out on the way there, and multiplied in on the way back.
+            value = value.astype(F8) / factor if source in WIDE else value.astype(F8) * factor
+        if random is not None:
+            small = small_float(result, wave.processor)
+            value, random = rounded_stochastically(value, random, small.mantissa_bits, small.bias), v_prng_b32(random)
+        items.append(item if value is item else with_nan_rule(value, [item], wave.active))
+    _write_items(wave, result, items if result != "f32" else [item.astype(F4) for item in items])
 
 
 def _conversions(forms: str, results: tuple[str, ...], sources: tuple[str, ...]) -> None:
-    for prefix in forms.split():
+    for form in forms.split():
         for result in results:
             for source in sources:
-                define(f"{prefix}_{result}_{source}", partial(_bind, result, source))
+                define(f"{form}_{result}_{source}", _convert, result, source, "scalef32" in form, "_sr" in form)
 
 
 _conversions("v_cvt v_cvt_pk", ("f32",), ("fp8", "bf8"))

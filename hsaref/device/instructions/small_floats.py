@@ -1,108 +1,103 @@
-"""Floats of fewer than 32 bits, and how registers hold them: packed from the low bits up."""
+"""Floats of fewer than 32 bits. Their values go in and out as codes: their bits, in the low bits of a dword."""
 
+import math
 from functools import cache
-from typing import Any, NamedTuple
+from typing import Literal, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from hsaref.codeobject.targets import Processor
-from hsaref.device.waves.lanes import Vector, bits
-
-_FLOAT32_MANTISSA = 23
-# What ml_dtypes calls each format. MI300 has 8-bit floats of its own, with no infinity and no negative zero.
-_OCP = {
-    "f16": "float16",
-    "bf16": "bfloat16",
-    "fp8": "float8_e4m3fn",
-    "bf8": "float8_e5m2",
-    "fp6": "float6_e2m3fn",
-    "bf6": "float6_e3m2fn",
-    "fp4": "float4_e2m1fn",
-}
-_FNUZ = _OCP | {"fp8": "float8_e4m3fnuz", "bf8": "float8_e5m2fnuz"}
+from hsaref.device.instructions.conversions import to_bf16
+from hsaref.device.instructions.float_bits import is_infinite, is_nan, is_negative, magnitude_bits, power_of_two
+from hsaref.device.vocabulary.values import (
+    F2, F4, I4, U2, U4, Value, bits, clip, half_to_single, lookup, minimum, nearest_code, select, single_to_half,
+)
 
 
 class Format(NamedTuple):
-    """A small float. Its values go in and out as codes: their bits, in unsigned integers."""
-
-    dtype: np.dtype[Any]
-    width: int
+    exponent_bits: int
     mantissa_bits: int
-    smallest_normal: float
-    largest: float
-    # The value of each code.
-    values: NDArray[np.float32]
+    bias: int
+    # "ieee": the top exponent is for infinities and NaNs. "nan": only the top code is a NaN. "fnuz": the NaN has the
+    # code of -0. "finite": every code is a number.
+    specials: Literal["ieee", "nan", "fnuz", "finite"]
 
-    def decode(self, codes: Vector) -> Vector:
-        return self.values.take(codes, mode="wrap")
+    @property
+    def width(self) -> int:
+        return 1 + self.exponent_bits + self.mantissa_bits
 
-    def encode(self, value: Vector, saturates: bool) -> Vector:
+    @property
+    def _sign(self) -> int:
+        return 1 << (self.width - 1)
+
+    @property
+    def _largest_code(self) -> int:
+        return self._sign - 1 - {"ieee": 1 << self.mantissa_bits, "nan": 1}.get(self.specials, 0)
+
+    def _size(self, code: int) -> float:
+        exponent, mantissa = divmod(code, 1 << self.mantissa_bits)
+        significand = mantissa + (1 << self.mantissa_bits if exponent else 0)
+        return math.ldexp(significand, max(exponent, 1) - self.bias - self.mantissa_bits)
+
+    def decode(self, codes: Value) -> Value:
+        """As an f32."""
+        if self.width < 16:
+            return lookup(_values(self), codes)
+        return half_to_single(codes.astype(U2).view(F2)) if self is _F16 else (codes << 16).view(F4)
+
+    def encode(self, value: Value, saturates: bool) -> Value:
         """Round to nearest even. What is too large becomes an infinity or NaN, if there is one, or else the largest."""
-        if self.width < 8:  # there is no NaN either
-            value = np.copysign(np.fmin(np.abs(value), self.largest), value)
-        elif saturates:
-            limited = np.clip(value, -self.largest, self.largest)
-            value = limited if self.width == 8 else np.where(np.isinf(value), value, limited)
-        return bits(value.astype(np.float32, copy=False).astype(self.dtype)).astype(np.uint32)
+        largest = self._size(self._largest_code)
+        if self.width == 16:
+            value = select(is_infinite(value), value, clip(value, -largest, largest)) if saturates else value
+            return bits((single_to_half if self is _F16 else to_bf16)(value.astype(F4))).astype(U4)
+        limit = np.float32(largest if saturates or self.specials == "finite" else 2 * largest)
+        size = minimum(magnitude_bits(value.astype(F4)), bits(limit)).view(F4)
+        code, sign = nearest_code(size, self.mantissa_bits, self.bias), is_negative(value).astype(U4) * self._sign
+        if self.specials == "fnuz":
+            return select(is_nan(value) | (code > self._largest_code), self._sign, select(code == 0, 0, code | sign))
+        if self.specials != "finite":
+            nan = self._largest_code + 1 + (1 << (self.mantissa_bits - 1) if self.specials == "ieee" else 0)
+            code = select(is_nan(value), nan, minimum(code, self._largest_code + 1))
+        return code | sign
 
-    def round_stochastically(self, value: Vector, random: Vector) -> Vector:
-        """Add the top bits of a random word to those of a float32's mantissa that don't fit, and cut them off."""
-        magnitude = np.abs(value, dtype=np.float64)
-        _, exponent = np.frexp(np.maximum(magnitude, self.smallest_normal))
-        last_place = exponent - 1 - self.mantissa_bits
-        dropped = _FLOAT32_MANTISSA - self.mantissa_bits
-        steps = np.floor(np.ldexp(magnitude, -last_place) + (random >> 32 - dropped) * 2.0**-dropped)
-        return np.copysign(np.ldexp(steps, last_place), value)
-
-    def flushed(self, value: Vector) -> Vector:
+    def flushed(self, value: Value) -> Value:
         """Decoded values, with zeros for those that are denormal in this format."""
-        return value * (np.abs(value) >= self.smallest_normal)
+        return select(abs(value) < self._size(1 << self.mantissa_bits), value * 0, value)
+
+
+@cache
+def _values(small: Format) -> NDArray[np.float32]:
+    """The value of each code."""
+    sizes = [small._size(code) if code <= small._largest_code else math.nan for code in range(small._sign)]
+    if small.specials == "ieee":
+        sizes[small._largest_code + 1] = math.inf
+    values = np.array(sizes + [-size for size in sizes], F4)
+    if small.specials == "fnuz":
+        values[small._sign] = -math.nan
+    return values
+
+
+_F16 = Format(5, 10, 15, "ieee")
+_OCP = {
+    "f16": _F16,
+    "bf16": Format(8, 7, 127, "ieee"),
+    "fp8": Format(4, 3, 7, "nan"),
+    "bf8": Format(5, 2, 15, "ieee"),
+    "fp6": Format(2, 3, 1, "finite"),
+    "bf6": Format(3, 2, 3, "finite"),
+    "fp4": Format(2, 1, 1, "finite"),
+}
+# MI300 has 8-bit floats of its own, with no infinity and no negative zero.
+_FNUZ = _OCP | {"fp8": Format(4, 3, 8, "fnuz"), "bf8": Format(5, 2, 16, "fnuz")}
 
 
 def small_float(element: str, processor: Processor) -> Format:
-    return _format((_FNUZ if processor.fp8 == "fnuz" else _OCP)[element])
+    return (_FNUZ if processor.fp8 == "fnuz" else _OCP)[element]
 
 
-@cache
-def _format(name: str) -> Format:
-    import ml_dtypes
-
-    dtype = np.dtype(name)
-    limits = ml_dtypes.finfo(dtype)  # type: ignore[no-untyped-call]
-    with np.errstate(invalid="ignore"):
-        values = np.arange(1 << limits.bits, dtype=f"u{dtype.itemsize}").view(dtype).astype(np.float32)
-    return Format(dtype, limits.bits, limits.nmant, float(limits.smallest_normal), float(limits.max), values)
-
-
-def scale_factor(exponent: Vector) -> Vector:
-    """The value of an E8M0 scale: a power of two, or NaN."""
-    return _scale_factors().take(exponent & 0xFF)
-
-
-@cache
-def _scale_factors() -> NDArray[np.float64]:
-    return np.append(2.0 ** np.arange(-127, 128), np.nan)
-
-
-def unpacked(words: list[Vector], width: int, count: int, first_bit: int = 0) -> list[Vector]:
-    """The codes of `count` items in consecutive registers."""
-    codes = []
-    for start in range(first_bit, first_bit + count * width, width):
-        word, shift = divmod(start, 32)
-        code = words[word] >> shift
-        if shift + width > 32:
-            code = code | words[word + 1] << 32 - shift
-        codes.append(code & (1 << width) - 1)
-    return codes
-
-
-def packed_words(codes: list[Vector], width: int) -> list[Vector]:
-    """Consecutive registers that hold these codes."""
-    words: list[Vector] = [np.uint32(0)] * -(-len(codes) * width // 32)
-    for position, code in enumerate(codes):
-        word, shift = divmod(position * width, 32)
-        words[word] = words[word] | code << shift
-        if shift + width > 32:
-            words[word + 1] = code >> 32 - shift
-    return words
+def scale_factor(exponent: Value) -> Value:
+    """The value of an E8M0 scale in the low byte, as a double: a power of two, or NaN."""
+    exponent = (exponent & 0xFF).astype(I4)
+    return select(exponent == 0xFF, math.nan, power_of_two(exponent - 127))

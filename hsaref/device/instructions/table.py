@@ -1,66 +1,48 @@
-"""The table from an instruction's name to its meaning."""
+"""The table from an instruction's name to its definition."""
 
-from collections.abc import Callable
-from typing import NamedTuple, TypeVar
+from collections.abc import Callable, Mapping
+from typing import Any, NamedTuple
 
-from hsaref.codeobject.targets import Processor
-from hsaref.device.waves.batch import Batch
-from hsaref.device.waves.mode import Mode
-from hsaref.isa import Instruction, Operand
-
-# One instruction, bound to its operands, ready to run on any batch.
-Step = Callable[[Batch], None]
+from hsaref.device.vocabulary.values import Function
+from hsaref.device.vocabulary.wave import Wave
 
 
-class Site(NamedTuple):
-    """An instruction, with all that is known about it before it runs."""
+class Definition(NamedTuple):
+    function: Callable[..., None] | None
+    # What the function takes after the wave, where one function defines several instructions.
+    arguments: tuple[Any, ...] = ()
+    # Whether it wants the encoding's numbers as `fields`, because they choose what it does, and not as `immediate`s.
+    decodes_immediates: bool = False
 
-    instruction: Instruction
-    pc: int
-    mode: Mode
-    processor: Processor
-
-    @property
-    def operands(self) -> dict[str, Operand]:
-        return self.instruction.operands
-
-    @property
-    def fields(self) -> dict[str, int]:
-        return self.instruction.fields
-
-    @property
-    def next_pc(self) -> int:
-        return self.pc + self.instruction.size
+    def run(self, wave: Wave) -> None:
+        if self.function:
+            self.function(wave, *self.arguments)
 
 
-# Returns None for an instruction that leaves the model's state as it is. May raise a Fault, to refuse it.
-Binder = Callable[[Site], Step | None]
-AnyBinder = TypeVar("AnyBinder", bound=Binder)
+DEFINITIONS: dict[str, Definition] = {}
 
 
-class Semantics(NamedTuple):
-    bind: Binder
-    # It may set the batch's `pc`, `mode` or `stop`.
-    ends_block: bool = False
-    # Hardware is specified only to a tolerance, so its last bits may differ from ours.
-    approximate: bool = False
-
-
-SEMANTICS: dict[str, Semantics] = {}
-
-
-def define(name: str, bind: Binder, *, ends_block: bool = False, approximate: bool = False) -> None:
-    if name in SEMANTICS:
+def define(name: str, function: Callable[..., None] | None, *arguments: Any, decodes_immediates: bool = False) -> None:
+    """Without a function, the instruction leaves the model's state as it is."""
+    if name in DEFINITIONS:
         raise ValueError(f"{name} is defined twice")
-    SEMANTICS[name] = Semantics(bind, ends_block, approximate)
+    DEFINITIONS[name] = Definition(function, arguments, decodes_immediates)
 
 
-def binder(*names: str, ends_block: bool = False, approximate: bool = False) -> Callable[[AnyBinder], AnyBinder]:
-    """Define instructions that do their own plumbing. Without names, the function's own is taken."""
+def instruction(
+    *names: str, each: Mapping[Any, Any] | None = None, decodes_immediates: bool = False
+) -> Callable[[Function], Function]:
+    """Define instructions by a function of the wave, by default under its own name.
 
-    def decorate(bind: AnyBinder) -> AnyBinder:
-        for name in names or (bind.__name__,):
-            define(name, bind, ends_block=ends_block, approximate=approximate)
-        return bind
+    With `each`, there is one for each key, which goes where a name has `{}`. The function then takes the key's value.
+    """
+
+    def decorate(function: Function) -> Function:
+        for name in names or (function.__name__,):
+            if each is None:
+                define(name, function, decodes_immediates=decodes_immediates)
+            for key, value in (each or {}).items():
+                define(name.format(key), function, value, decodes_immediates=decodes_immediates)
+        return function
 
     return decorate

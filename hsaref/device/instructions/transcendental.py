@@ -9,75 +9,90 @@ from functools import cache
 
 import numpy as np
 
-from hsaref.device.instructions import directed
-from hsaref.device.instructions.formats import Half, exponent_field
+from hsaref.device.instructions import rounding
+from hsaref.device.instructions.float_bits import exponent_field, frexp, is_finite, power_of_two
+from hsaref.device.instructions.types import F32, F64, U32, Half, T
 from hsaref.device.instructions.vector import vector
-from hsaref.device.instructions.vector_types import F32, F64, U32, T
-from hsaref.device.waves.lanes import Vector, agreed, select
-from hsaref.device.waves.mode import Rounding
+from hsaref.device.vocabulary.mode import Rounding
+from hsaref.device.vocabulary.values import F8, I4, Value, bits, clip, lookup, maximum, minimum, rint, select, sqrt
 
-# sin(2 pi x) / x as a series in x squared, highest power first. Within a quarter turn it is good to 37 bits.
+# Hosts' math libraries differ in their last bits, so the functions are series here, each with its highest power first.
+# sin(2 pi x) / x in powers of x squared. Within a quarter turn it is good to 37 bits.
 _SINE_SERIES = [(-1) ** n * math.tau ** (2 * n + 1) / math.factorial(2 * n + 1) for n in reversed(range(8))]
-_INVALID = np.array(0xFFF8 << 48, np.uint64).view(np.float64)
+# 2**x, good to 41 bits from -1/2 to 1/2.
+_LN2 = 0.6931471805599453
+_POWER_SERIES = [_LN2**n / math.factorial(n) for n in reversed(range(11))]
+# log2((1 + x) / (1 - x)) / x in powers of x squared, good to 44 bits where the ratio is within a factor of sqrt(2) of 1.
+_LOGARITHM_SERIES = [2 / (_LN2 * (2 * n + 1)) for n in reversed(range(8))]
 _TWO_OVER_PI_BITS = 1201
 
 
-@vector(over=(Half, F64), approximate=True)
-@vector("v_rcp_{}", "v_rcp_iflag_{}", over=(F32,), approximate=True, flushes=True)
+def _series(coefficients: list[float], x: Value) -> Value:
+    total = coefficients[0] * x + coefficients[1]
+    for coefficient in coefficients[2:]:
+        total = total * x + coefficient
+    return total
+
+
+@vector(over=(Half, F64))
+@vector("v_rcp_{}", "v_rcp_iflag_{}", over=(F32,), flushes=True)
 def v_rcp(a: T) -> T:
-    return np.reciprocal(a)
+    return 1 / a
 
 
-@vector(over=(Half, F64), approximate=True)
-@vector(over=(F32,), approximate=True, flushes=True)
+@vector(over=(Half, F64))
+@vector(over=(F32,), flushes=True)
 def v_sqrt(a: T) -> T:
-    return np.sqrt(a)
+    return sqrt(a)
 
 
-@vector(over=(Half, F64), approximate=True)
-@vector(over=(F32,), approximate=True, flushes=True)
+@vector(over=(Half, F64))
+@vector(over=(F32,), flushes=True)
 def v_rsq(a: T) -> T:
-    return np.reciprocal(np.sqrt(a, dtype=np.float64))
+    return 1 / sqrt(a.astype(F8))
 
 
-@vector(over=(Half,), approximate=True)
-@vector("v_exp_{}", "v_exp_legacy_{}", over=(F32,), approximate=True, flushes=True)
+@vector(over=(Half,))
+@vector("v_exp_{}", "v_exp_legacy_{}", over=(F32,), flushes=True)
 def v_exp(a: T) -> T:
+    """2 to the power of `a`."""
     # A finite power stays finite in a double, since FP16_OVFL tells an overflow from a true infinity.
-    held = select(agreed(np.isfinite(a)), np.clip(a, -200, 200), a)
-    return np.exp2(held, dtype=np.float64)
+    held = select(is_finite(a), clip(a, -200, 200), 0)
+    power = _series(_POWER_SERIES, (held - rint(held)).astype(F8)) * power_of_two(rint(held).astype(I4))
+    return select(is_finite(a), power, maximum(a, 0))
 
 
-@vector(over=(Half,), approximate=True)
-@vector("v_log_{}", "v_log_legacy_{}", over=(F32,), approximate=True, flushes=True)
+@vector(over=(Half,))
+@vector("v_log_{}", "v_log_legacy_{}", over=(F32,), flushes=True)
 def v_log(a: T) -> T:
-    # numpy is ten times slower on negative numbers.
-    return select(agreed(a < 0), _INVALID, np.log2(np.abs(a), dtype=np.float64))
+    """To the base 2."""
+    fraction, exponent = frexp(a)
+    is_low = fraction < 0.70710678
+    near_one = select(is_low, 2 * fraction, fraction).astype(F8)
+    x = (near_one - 1) / (near_one + 1)
+    logarithm = _series(_LOGARITHM_SERIES, x * x) * x + (exponent - is_low)
+    return select((a > 0) & is_finite(a), logarithm, select(a == 0, -math.inf, select(a < 0, math.nan, a)))
 
 
-def _sine_within_a_quarter(turns: Vector) -> Vector:
-    square, total = turns * turns, _SINE_SERIES[0]
-    for coefficient in _SINE_SERIES[1:]:
-        total *= square
-        total += coefficient
-    return total * turns
+def _sine_within_a_quarter(turns: Value) -> Value:
+    return _series(_SINE_SERIES, turns * turns) * turns
 
 
-@vector(over=(Half, F32), approximate=True)
+@vector(over=(Half, F32))
 def v_sin(a: T) -> T:
     """The angle is in turns, so whole and half turns come off exactly."""
-    turns = a - np.rint(a)
-    folded = np.maximum(np.minimum(turns, 0.5 - turns), -0.5 - turns)
-    return _sine_within_a_quarter(select(agreed(a == 0), a, folded).astype(np.float64))
+    turns = a - rint(a)
+    folded = maximum(minimum(turns, 0.5 - turns), -0.5 - turns)
+    return _sine_within_a_quarter(select(a == 0, a, folded).astype(F8))
 
 
-@vector(over=(Half, F32), approximate=True)
+@vector(over=(Half, F32))
 def v_cos(a: T) -> T:
-    return _sine_within_a_quarter(0.25 - np.abs(a - np.rint(a)).astype(np.float64))
+    return _sine_within_a_quarter(0.25 - abs(a - rint(a)).astype(F8))
 
 
 @cache
-def _two_over_pi_windows() -> Vector:
+def _two_over_pi_windows() -> Value:
     """For each place in the fraction of 2/pi, the 53 bits that start there; past the hardware's table, zeros."""
     one = 1 << _TWO_OVER_PI_BITS + 64
 
@@ -94,6 +109,6 @@ def _two_over_pi_windows() -> Vector:
 def v_trig_preop_f64(a: F64, segment: U32) -> F64:
     """A piece of 2/pi for reducing a large angle. Bits that would only give whole turns are skipped."""
     exponent = exponent_field(a)
-    place = (segment & 31).astype(np.int32) * 53 + np.maximum(exponent - 1077, 0)
-    scale = np.where(exponent >= 1968, 128, 0) - 53 - place
-    return directed.ldexp(Rounding.TOWARD_ZERO, _two_over_pi_windows().take(place, mode="clip"), scale)
+    place = (segment & 31).astype(I4) * 53 + maximum(exponent - 1077, 0)
+    scale = (exponent >= 1968).astype(I4) * 128 - 53 - place
+    return rounding.ldexp(Rounding.TOWARD_ZERO, lookup(_two_over_pi_windows(), bits(place)), scale)

@@ -1,53 +1,31 @@
-"""Plumbing for the vector ALU.
+"""What all instructions of the vector ALU share: reading sources through modifiers, and writing results under EXEC.
 
-An instruction is a function of vector values, annotated with the types in `vector_types.py`. Its parameters take
-the sources in order; one more takes the old destination, to accumulate. It must not change its arguments, and
-sees garbage in the inactive lanes. A float result may be wider than its type, and is then rounded as MODE says.
+An instruction is a function of values, annotated with the types in `types.py`. Its parameters take the sources in
+order; one more takes the old destination, to accumulate. It sees garbage in the inactive lanes. A float result may be
+wider than its type, and is then rounded as MODE says.
 """
 
-from collections.abc import Callable, Sequence
-from functools import lru_cache, partial
-from typing import Any, NamedTuple
+from collections.abc import Callable, Iterator, Sequence
+from functools import cached_property
+from typing import Any
 
-import numpy as np
+import attrs
 
-from hsaref.device.instructions import modifiers
-from hsaref.device.instructions.compose import compose, constant
-from hsaref.device.instructions.dpp import Dpp
-from hsaref.device.instructions.modifiers import DWORD, UNUSED_PAD, UNUSED_PRESERVE, WORD_0, WORD_1, Change
-from hsaref.device.instructions.operands import (
-    Reader,
-    Writer,
-    as_vector,
-    before,
-    flags_reader,
-    is_constant,
-    is_vector_register,
-    linear_reader,
-    scalar_reader,
-    then,
-    vector_reader,
-    vector_slot,
-    vgpr_reader,
-    vgpr_writer,
-)
-from hsaref.device.instructions.scalar import Function, signature
-from hsaref.device.instructions.table import Site, Step, define
-from hsaref.device.instructions.vector_types import Type
-from hsaref.device.waves.batch import Batch
-from hsaref.device.waves.lanes import UNSIGNED, WAVE_SIZE, Vector, unpack
-from hsaref.device.waves.linear import LinearPair
-from hsaref.device.waves.masks import LaneMask
-from hsaref.device.waves.registers import EXEC, VCC, Pair
-from hsaref.isa import Encoding, Kind, Operand
-from hsaref.isa.operands import constant_bits
+from hsaref.device.instructions import dpp, modifiers
+from hsaref.device.instructions.float_bits import absolute, flushed, negated
+from hsaref.device.instructions.modifiers import DWORD, UNUSED_PAD, UNUSED_PRESERVE, WORD_0, WORD_1
+from hsaref.device.instructions.table import define
+from hsaref.device.instructions.types import Signature, Type, named, signature
+from hsaref.device.vocabulary.values import Dtype, Function, Value, to_flags, to_mask
+from hsaref.device.vocabulary.wave import Wave
 
 SOURCES = ("src0", "src1", "src2")
-_DESTINATION = 3  # its bit in op_sel
-_FEW_WAVES, _MANY_LANES = 16, 0.65
+# Each operand's bit in op_sel.
+_POSITIONS = {"src0": 0, "src1": 1, "src2": 2, "vdst": 3}
 
 
-class Operation(NamedTuple):
+@attrs.frozen(slots=False)
+class Operation:
     function: Callable[..., Any]
     # What `T` stands for.
     each: Type | None = None
@@ -55,219 +33,120 @@ class Operation(NamedTuple):
     flushes: bool | None = None
     # Its sources keep their denormals, whatever becomes of the result's.
     reads_denormals: bool = False
-    # Whether a 16-bit result leaves the other half of its register alone. None: only if it takes op_sel.
-    keeps_half: bool | None = None
-    # It takes so much longer than an add that it pays to leave out the inactive lanes. All its sources are vectors.
-    is_costly: bool = False
-    # It saturates parts of its result, which the plumbing's clamp cannot.
+    # It sees to the clamp bit itself, or takes no notice of it.
     clamps_itself: bool = False
-    # A compare that also writes its mask to EXEC.
-    sets_exec: bool = False
-    # Takes the function's place, with the direction as a first argument, where MODE doesn't round to nearest.
-    directed: Callable[..., Any] | None = None
+    # Its manual says which NaN it gives, so the general rule does not apply.
+    chooses_nans: bool = False
 
-    def types(self) -> tuple[list[Any], list[Any]]:
-        return _types(self.function, self.each)
+    @cached_property
+    def signature(self) -> Signature:
+        return signature(self.function, self.each)
 
-    def flushes_inputs(self, site: Site, kind: Type) -> bool:
-        by_mode = site.mode.flushes_inputs(kind.dtype.itemsize) and not self.reads_denormals
+    def flushes_input(self, wave: Wave, kind: Type) -> bool:
+        by_mode = wave.mode.flushes_inputs(kind.dtype.itemsize) and not self.reads_denormals
         return kind.is_float and (by_mode if self.flushes is None else self.flushes)
 
-    def flushes_results(self, site: Site, kind: Type) -> bool:
-        by_mode = site.mode.flushes_results(kind.dtype.itemsize)
-        return kind.is_float and (by_mode if self.flushes is None else self.flushes)
+    def flushes_result(self, wave: Wave, kind: Type) -> bool:
+        return wave.mode.flushes_results(kind.dtype.itemsize) if self.flushes is None else self.flushes
 
 
 OPERATIONS: dict[str, Operation] = {}
 
 
-def _shift_type(result: Any) -> Type:
-    dtype = result.dtype
-    return Type("shift", UNSIGNED[min(dtype.itemsize, 4)], lambda count: (count & 8 * dtype.itemsize - 1).astype(dtype))
-
-
-@lru_cache(maxsize=2048)
-def _types(function: Callable[..., Any], each: Type | None) -> tuple[list[Any], list[Any]]:
-    parameters, results = ([each if kind == "each" else kind for kind in part] for part in signature(function))
-    return [_shift_type(results[0]) if kind == "shift" else kind for kind in parameters], results
-
-
-def changed_reader(operand: Operand, dtype: np.dtype[Any], changes: list[Change], dpp: Dpp | None = None) -> Reader:
-    """An operand's bits, as `dtype`, after some changes. For a constant they are made once."""
-    if is_constant(operand):
-        raw = operand.value
-        if operand.kind is Kind.CONSTANT and operand.type[1:] == "16":  # a select can reach its high half
-            raw = constant_bits(operand.index, operand.type + "x2")
-        return constant(np.asarray(modifiers.chain(changes)(as_vector(raw, dtype))))
-    read = vector_reader(operand, dtype)
-    if dpp:
-        read = dpp.reader(read)
-    return then(read, modifiers.chain(changes)) if changes else read
-
-
-def _address_reader(operand: Operand) -> Reader:
-    slot, as_linear, as_array = vector_slot(operand), linear_reader(operand), vector_reader(operand, UNSIGNED[8])
-
-    def read(batch: Batch) -> Any:
-        """What is the same in all lanes of a wave is quickly worked out."""
-        low = batch.v[slot]
-        shape = (WAVE_SIZE,) if type(low) is LinearPair else low.value.shape if isinstance(low, Pair) else low.shape
-        return as_linear(batch) if shape[-1:] == (WAVE_SIZE,) else as_array(batch)
-
-    return read
-
-
-def _source(site: Site, operation: Operation, role: str, kind: Type, dpp: Dpp | None) -> Reader:
-    operand, fields = site.operands[role], site.fields
-    if kind.is_linear and is_vector_register(operand):
-        return _address_reader(operand)
-    select = fields.get(f"{role}_sel", DWORD)
-    if select == DWORD and kind.dtype.itemsize == 2:
-        position = SOURCES.index(role) if role in SOURCES else _DESTINATION
-        select = WORD_1 if fields.get("op_sel", 0) >> position & 1 else WORD_0
-    changes: list[Change] = [] if select == DWORD else [modifiers.extract(select, operand.sext, kind.dtype)]
+def read_source(wave: Wave, role: str, dtype: Dtype) -> Value:
+    """A source, through DPP, SDWA or op_sel, and then abs and neg."""
+    operand, fields = wave.operands[role], wave.fields
+    part = fields.get(f"{role}_sel", DWORD)
+    if part == DWORD and dtype.itemsize == 2:
+        part = WORD_1 if fields.get("op_sel", 0) >> _POSITIONS[role] & 1 else WORD_0
+    if part == DWORD:
+        value = dpp.read(wave, role, dtype)
+    else:
+        value = modifiers.extract(dpp.read(wave, role), part, dtype, operand.sext)
     if operand.abs:
-        changes.append(modifiers.absolute)
-    if operand.neg:
-        changes.append(modifiers.negated)
-    if operation.flushes_inputs(site, kind):
-        changes.append(modifiers.flushed)
-    if kind.prepare:
-        changes.append(kind.prepare)
-    dtype = kind.dtype if select == DWORD else UNSIGNED[4]
-    return changed_reader(operand, dtype, changes, dpp if role == "src0" else None)
+        value = absolute(value)
+    return negated(value) if operand.neg else value
 
 
-def implicit_reader(site: Site, kind: object) -> Reader | None:
-    """For the parameters that take no source."""
-    if kind == "vcc":
-        return flags_reader(VCC)
-    if kind in ("mode", "fields"):
-        return constant(site.mode if kind == "mode" else site.fields)
-    return None
+def _implicit(wave: Wave, kind: str, roles: Iterator[str], result: Any) -> Any:
+    match kind:
+        case "direction":
+            return wave.mode.rounding(result.dtype.itemsize)
+        case "mask":
+            return to_flags(wave.read(next(roles), wave.mask_type))
+        case "vcc":
+            return to_flags(wave.vcc)
+        case "mode":
+            return wave.mode
+        case "lane":
+            return wave.lane
+    return wave.fields
 
 
-def _mask_reader(operand: Operand) -> Reader:
-    is_plain = operand.kind is Kind.SGPR and operand.index != EXEC
-    return flags_reader(operand.index) if is_plain else then(scalar_reader(operand), unpack)
+def evaluate(wave: Wave, operation: Operation, source: Callable[[Wave, str, Dtype], Value]) -> list[Value]:
+    """The operation's results, with the first in its type. `source` reads a source, through its modifiers."""
+    parameters, (kind, *_) = operation.signature
+    roles = (role for role in _POSITIONS if role in wave.operands)
+    arguments, floats = [], []
+    for parameter in parameters:
+        if not isinstance(parameter, Type):
+            arguments.append(_implicit(wave, parameter, roles, kind))
+            continue
+        value = source(wave, next(roles), parameter.dtype)
+        if parameter.is_float:
+            floats.append(value := flushed(value) if operation.flushes_input(wave, parameter) else value)
+        arguments.append(parameter.prepare(value) if parameter.prepare else value)
 
-
-def _readers(site: Site, operation: Operation, parameters: list[Any], dpp: Dpp | None) -> list[Reader]:
-    roles = iter([role for role in (*SOURCES, "vdst") if role in site.operands])
-    readers = []
-    for kind in parameters:
-        if isinstance(kind, Type):
-            readers.append(_source(site, operation, next(roles), kind, dpp))
-        else:
-            readers.append(implicit_reader(site, kind) or _mask_reader(site.operands[next(roles)]))
-    return readers
-
-
-def _mask_writer(site: Site, operation: Operation, dpp: Dpp | None) -> Writer:
-    slot = site.operands["sdst"].index
-
-    def write_mask(batch: Batch, flags: Any) -> None:
-        mask = LaneMask(slot, flags, batch.exec)
-        if dpp:
-            mask = LaneMask(slot, mask.flags & dpp.enabled(batch), batch.exec)
-        if slot != EXEC:
-            batch.s[slot] = batch.s[slot + 1] = mask
-        if slot == EXEC or operation.sets_exec:
-            batch.set_exec(mask.value)
-
-    return write_mask
-
-
-def _placement(site: Site, operation: Operation, kind: Type) -> tuple[int, int]:
-    """Which part of the register takes the result, and what becomes of the rest."""
-    fields = site.fields
-    if fields.get("dst_sel", DWORD) != DWORD:
-        return fields["dst_sel"], fields["dst_unused"]
-    if kind.dtype.itemsize != 2:
-        return DWORD, UNUSED_PAD
-    if fields.get("op_sel", 0) >> _DESTINATION & 1:
-        return WORD_1, UNUSED_PRESERVE
-    keeps_half = operation.keeps_half
-    if keeps_half is None:
-        keeps_half = site.instruction.opcode.encoding is Encoding.VOP3 and "legacy" not in site.instruction.name
-    return WORD_0, UNUSED_PRESERVE if keeps_half else UNUSED_PAD
-
-
-def _result_writer(site: Site, operation: Operation, kind: Type, dpp: Dpp | None) -> Writer:
-    slot = vector_slot(site.operands["vdst"])
-    select, unused = _placement(site, operation, kind)
-    held_as = kind.dtype if select == DWORD else UNSIGNED[4]
-    write_register, read_old = vgpr_writer(slot, held_as), vgpr_reader(slot, held_as)
-    if dpp:
-        write_register = dpp.writer(write_register, read_old)
-
-    def write_part(batch: Batch, value: Vector) -> None:
-        value = value.astype(kind.dtype, copy=False)
-        write_register(batch, modifiers.insert(value, select, unused, lambda: read_old(batch)))
-
-    write = write_register if select == DWORD else write_part
+    results = operation.function(*arguments)
+    result, *others = results if isinstance(results, tuple) else [results]
+    if not isinstance(kind, Type):
+        return [result]
     if kind.is_float:
-        changes = modifiers.float_result_changes(site, kind.dtype, operation.flushes_results(site, kind))
-        if changes:
-            write = before(modifiers.chain(changes), write)
-    return write
+        nan_sources = None if operation.chooses_nans or not floats else floats
+        result = modifiers.float_result(wave, result, kind.dtype, operation.flushes_result(wave, kind), nan_sources)
+    elif wave.fields.get("clamp") and not floats and _can_saturate(wave, operation):
+        result = modifiers.saturated(operation.function, arguments, kind.dtype)
+    return [result if result.dtype is kind.dtype else result.astype(kind.dtype), *others]
 
 
-def clamped_function(site: Site, operation: Operation, parameters: list[Any], result: Any) -> Callable[..., Any]:
-    """The operation's function, made to round as MODE says, or to saturate if it is integer arithmetic with clamp."""
-    if operation.directed and (rounding := site.mode.rounding(result.dtype.itemsize)):
-        return partial(operation.directed, rounding)
-    # SDWA has the bit for every opcode, but only those that take it in their other encodings can saturate.
-    can_saturate = "clamp" in site.instruction.opcode.modifiers[site.processor.name] and not operation.clamps_itself
-    is_clamped = site.fields.get("clamp") and can_saturate
-    if not is_clamped or any(isinstance(kind, Type) and kind.is_float for kind in (result, *parameters)):
-        return operation.function
-    return modifiers.saturating(operation.function, result.dtype) if isinstance(result, Type) else operation.function
+def _can_saturate(wave: Wave, operation: Operation) -> bool:
+    """SDWA has the clamp bit for every opcode, but it works only for those that take it in their other encodings."""
+    return "clamp" in wave.instruction.opcode.modifiers[wave.processor.name] and not operation.clamps_itself
 
 
-def _in_active_lanes(function: Callable[..., Any], batch: Batch, *sources: Vector) -> Vector:
-    """Where many lanes are off, compute only the others, packed into as few waves as they fill."""
-    if batch.size < _FEW_WAVES or batch.active_share > _MANY_LANES:
-        return function(*sources)
-    if batch.is_idle:  # no lane keeps the result, and `function` takes no empty arrays
-        return sources[0]
-    lanes = batch.numbers(batch.active_lanes)
-    lanes = np.concatenate([lanes, lanes[-1:].repeat(-len(lanes) % WAVE_SIZE)]).reshape(-1, WAVE_SIZE)
-    values = function(*(batch.pick(source, lanes) for source in sources))
-    result = np.zeros(batch.shape, values.dtype)
-    result.reshape(-1)[lanes] = values
-    return result
+def _in_register(wave: Wave, value: Value) -> Value:
+    """A result in the part of its register that takes it, with what becomes of the rest."""
+    fields = wave.fields
+    if fields.get("dst_sel", DWORD) != DWORD:
+        part, unused = fields["dst_sel"], fields["dst_unused"]
+    elif value.itemsize != 2:
+        return value
+    elif fields.get("op_sel", 0) >> _POSITIONS["vdst"] & 1:
+        part, unused = WORD_1, UNUSED_PRESERVE
+    else:
+        takes_op_sel = wave.instruction.opcode.modifiers[wave.processor.name].get("op_sel", 0) >> _POSITIONS["vdst"] & 1
+        part, unused = WORD_0, UNUSED_PRESERVE if takes_op_sel else UNUSED_PAD
+    return modifiers.insert(value, part, unused, wave.read("vdst"))
 
 
-def bind(operation: Operation, site: Site) -> Step:
-    parameters, results = operation.types()
-    dpp = Dpp(site.fields) if site.instruction.dpp else None
-    writers = [
-        _mask_writer(site, operation, dpp) if kind == "mask" else _result_writer(site, operation, kind, dpp)
-        for kind in results
-    ]
-    function = clamped_function(site, operation, parameters, results[0])
-    readers = _readers(site, operation, parameters, dpp)
-    if operation.is_costly:
-        return compose(partial(_in_active_lanes, function), [lambda batch: batch, *readers], writers)
-    return compose(function, readers, writers)
+def _run(wave: Wave, operation: Operation) -> None:
+    lanes = dpp.writers(wave)
+    for kind, result in zip(operation.signature.results, evaluate(wave, operation, read_source), strict=True):
+        if isinstance(kind, Type):
+            wave.write("vdst", _in_register(wave, result), lanes=lanes)
+            continue
+        wave.write("sdst", mask := to_mask(result & lanes, wave.mask_type))
+        if "exec" in wave.instruction.effects.writes:
+            wave.exec = mask
 
 
-def vector(
-    *names: str, over: Sequence[Any] = (), approximate: bool = False, **options: Any
-) -> Callable[[Function], Function]:
-    """Define vector instructions, by default under the function's name. `options` are those of `Operation`.
-
-    With `over`, there is one for each type, whose name goes where a name has `{}`, by default at the end.
-    """
+def vector(*names: str, over: Sequence[Any] = (), **options: Any) -> Callable[[Function], Function]:
+    """Define vector instructions, with the names that `types.named` gives. `options` are those of `Operation`."""
 
     def decorate(function: Function) -> Function:
-        for each in [hint.__metadata__[0] for hint in over] or [None]:
-            operation = Operation(function, each, **options)
-            for pattern in names or (function.__name__ + ("_{}" if each else ""),):
-                name = pattern.format(each.name) if each else pattern
-                OPERATIONS[name] = operation
-                define(name, partial(bind, operation), approximate=approximate)
+        for name, each in named(function, names, over):
+            OPERATIONS[name] = Operation(function, each, **options)
+            define(name, _run, OPERATIONS[name])
         return function
 
     return decorate

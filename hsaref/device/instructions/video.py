@@ -1,21 +1,19 @@
 """Arithmetic on the bytes of a register: sums of absolute differences, averages, and saturating packs."""
 
-import numpy as np
-
-from hsaref.device.instructions.operands import vector_reader, vector_slot, vgpr_reader
-from hsaref.device.instructions.table import Site, Step, binder
+from hsaref.device.instructions.bit_fields import unpacked
+from hsaref.device.instructions.table import instruction
+from hsaref.device.instructions.types import B16, B32, B64, I32, U32, Fields
 from hsaref.device.instructions.vector import vector
-from hsaref.device.instructions.vector_types import B16, B32, B64, I32, U32, Fields
-from hsaref.device.waves.batch import Batch
-from hsaref.device.waves.lanes import UNSIGNED, WORD, Vector
+from hsaref.device.vocabulary.values import U4, U8, WORD, Value, clip, maximum, minimum
+from hsaref.device.vocabulary.wave import Wave
 
 
-def _parts(value: Vector, width: int) -> list[Vector]:
-    return [value >> shift & (1 << width) - 1 for shift in range(0, 32, width)]
+def _parts(value: Value, width: int) -> list[Value]:
+    return unpacked([value], width, 32 // width)
 
 
-def _distance(a: Vector, b: Vector) -> Vector:
-    return np.maximum(a, b) - np.minimum(a, b)
+def _distance(a: Value, b: Value) -> Value:
+    return maximum(a, b) - minimum(a, b)
 
 
 @vector()
@@ -44,14 +42,14 @@ def v_msad_u8(a: B32, b: B32, c: U32) -> U32:
     return sum((_distance(x, y) * (y != 0) for x, y in zip(_parts(a, 8), _parts(b, 8), strict=True)), c)
 
 
-def _sliding(is_masked: bool, window: Vector, reference: Vector, sums: list[Vector], limit: int | None) -> list[Vector]:
+def _sliding(is_masked: bool, window: Value, reference: Value, sums: list[Value], limit: int | None) -> list[Value]:
     """Add to four sums the differences at four places in a window of seven bytes."""
     sad = v_msad_u8 if is_masked else v_sad_u8
     totals = [sad(window >> 8 * place & WORD, reference, total) for place, total in enumerate(sums)]
-    return totals if limit is None else [np.minimum(total, limit) for total in totals]
+    return totals if limit is None else [minimum(total, limit) for total in totals]
 
 
-def _packed_sliding(is_masked: bool, window: Vector, reference: Vector, sums: Vector, clamp: int) -> Vector:
+def _packed_sliding(is_masked: bool, window: Value, reference: Value, sums: Value, clamp: int) -> Value:
     old = [sums >> 16 * place & 0xFFFF for place in range(4)]
     totals = _sliding(is_masked, window, reference, old, 0xFFFF if clamp else None)
     return sum((total & 0xFFFF) << 16 * place for place, total in enumerate(totals))
@@ -67,17 +65,11 @@ def v_mqsad_pk_u16_u8(window: B64, reference: B32, sums: B64, fields: Fields) ->
     return _packed_sliding(True, window, reference, sums, fields["clamp"])
 
 
-@binder()
-def v_mqsad_u32_u8(site: Site) -> Step:
-    window, reference = vector_reader(site.operands["src0"], UNSIGNED[8]), vector_reader(site.operands["src1"])
-    sums = [vgpr_reader(vector_slot(site.operands["src2"]) + place) for place in range(4)]
-    first, limit = vector_slot(site.operands["vdst"]), WORD if site.fields["clamp"] else None
-
-    def step(batch: Batch) -> None:
-        totals = _sliding(True, window(batch), reference(batch), [read(batch) for read in sums], limit)
-        batch.v.update((slot, total.astype(np.uint32)) for slot, total in enumerate(totals, first))
-
-    return step
+@instruction()
+def v_mqsad_u32_u8(wave: Wave) -> None:
+    limit = WORD if wave.fields["clamp"] else None
+    totals = _sliding(True, wave.read("src0", U8), wave.read("src1"), wave.read_words("src2"), limit)
+    wave.write_words("vdst", [total.astype(U4) for total in totals])
 
 
 @vector()
@@ -86,8 +78,8 @@ def v_lerp_u8(a: B32, b: B32, round_up: B32) -> B32:
     return sum(average << 8 * place for place, average in enumerate(averages))
 
 
-def _saturated_pair(low: Vector, high: Vector, least: int) -> Vector:
-    return np.clip(low, least, least + 255) & 0xFF | np.clip(high, least, least + 255) << 8
+def _saturated_pair(low: Value, high: Value, least: int) -> Value:
+    return clip(low, least, least + 255) & 0xFF | clip(high, least, least + 255) << 8
 
 
 @vector()

@@ -4,43 +4,25 @@ A wave that must wait draws a ticket, sleeps, and runs the instruction again unt
 """
 
 from collections.abc import Callable
-from functools import partial
-
-import numpy as np
 
 from hsaref.device.gpu import GWS_RESOURCES, GwsResource
 from hsaref.device.instructions.cross_lane import in_first_lane
-from hsaref.device.instructions.operands import sgpr_reader
-from hsaref.device.instructions.table import Site, Step, define
-from hsaref.device.waves.batch import Batch, Stop
-from hsaref.device.waves.lanes import collapsed
-from hsaref.device.waves.registers import GWS_TICKET, M0
+from hsaref.device.instructions.table import define
+from hsaref.device.vocabulary.values import U4, bits
+from hsaref.device.vocabulary.wave import Wave
 
 # What one wave does to a resource, given its data. It returns a ticket if it may have to wait.
 Action = Callable[[GwsResource, int], int | None]
 
 
-def _bind(action: Action, site: Site) -> Step:
-    m0, offset = sgpr_reader(M0), site.fields["offset"]
-    data = in_first_lane(site.operands["data0"]) if "data0" in site.operands else lambda batch: 0
-
-    def step(batch: Batch) -> None:
-        numbers = ((m0(batch) >> 16) + offset) % GWS_RESOURCES
-        waves = np.empty((batch.size, 3), np.int64)
-        waves[:, 0:1], waves[:, 1:2], waves[:, 2:3] = numbers, data(batch) & 0xFFFF, batch.s[GWS_TICKET]
-        resources = batch.residents.gpu.gws
-        drawn = [(number, ticket or action(resources[number], value) or 0) for number, value, ticket in waves.tolist()]
-        tickets = np.array([[ticket if ticket > resources[number].called else 0] for number, ticket in drawn])
-        batch.s[GWS_TICKET] = collapsed(tickets)
-        if tickets.any():
-            batch.pc = collapsed(np.where(tickets, site.pc, site.next_pc))
-            batch.stop = Stop.SLEEP
-
-    return step
+def _run(wave: Wave, action: Action) -> None:
+    resource = ((wave.m0 >> 16) + bits(wave.immediate("offset"))) & (GWS_RESOURCES - 1)
+    data = in_first_lane(wave, wave.read("data0")) & 0xFFFF if "data0" in wave.operands else U4.type(0)
+    wave.use_gws(action, resource, data)
 
 
 def _gws(action: Action) -> Action:
-    define(action.__name__, partial(_bind, action), ends_block=True)
+    define(action.__name__, _run, action)
     return action
 
 

@@ -2,6 +2,9 @@
 
 import enum
 
+# While VGPR indexing is on, M0 holds the index, and a bit for each operand that it applies to.
+M0_INDEX, M0_ENABLES = 0x00FF, 0xF000
+
 
 class Rounding(enum.IntEnum):
     NEAREST_EVEN = 0

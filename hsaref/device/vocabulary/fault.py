@@ -13,7 +13,7 @@ class Fault(Error):
         self.kind = kind
         self.cause = cause
         # The wave's place in its batch.
-        self.wave = 0
+        self.row = 0
         self.lane: int | None = None
         self.pc = pc
         self.other_pc = other_pc

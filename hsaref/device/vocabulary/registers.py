@@ -1,0 +1,35 @@
+"""The scalar registers that have a job of their own, and how operands find their registers."""
+
+from hsaref.isa import Kind, Operand
+from hsaref.isa.operands import EXEC, FLAT_SCRATCH, M0, VCC, constant_bits
+
+__all__ = ["EXEC", "FLAT_SCRATCH", "M0", "VCC"]
+
+# Scalar registers go by their number in the encoding. After those come SCC, and state that no operand can name: the
+# value of s_setprio, and the wave's place in the queue of a GWS resource.
+SCC, PRIORITY, GWS_TICKET = 128, 129, 130
+SCALAR_SLOTS = 132
+# Vector registers are numbered through: the VGPRs, then the AGPRs.
+FIRST_AGPR = 256
+
+# What registers, LDS and scratch hold before they are written: a NaN at 32 and 64 bits, and no valid address.
+POISON = 0xFFFA_DEAD
+
+
+def is_constant(operand: Operand) -> bool:
+    return operand.kind is Kind.CONSTANT or operand.kind is Kind.LITERAL
+
+
+def is_vector_register(operand: Operand) -> bool:
+    return operand.kind is Kind.VGPR or operand.kind is Kind.AGPR
+
+
+def vector_slot(operand: Operand) -> int:
+    return operand.index + (FIRST_AGPR if operand.kind is Kind.AGPR else 0)
+
+
+def constant_value(operand: Operand) -> int:
+    """The bits of a constant. A 16-bit one fills a dword, since a select can reach its high half."""
+    if operand.kind is Kind.CONSTANT and operand.type[1:] == "16":
+        return constant_bits(operand.index, operand.type + "x2")
+    return operand.value
