@@ -12,7 +12,16 @@ if TYPE_CHECKING:
     from hsaref.records.report import Report
 
 CHECKS = ("default", "all")
-KINDS = ("missing-wait", "lds-race", "global-race", "dispatch-race", "uninitialized")
+KINDS = (
+    "out-of-bounds",
+    "use-after-free",
+    "register-out-of-range",
+    "missing-wait",
+    "lds-race",
+    "global-race",
+    "dispatch-race",
+    "uninitialized",
+)
 
 # A kind, or a kind and a kernel's name. Either may have wildcards.
 Suppression = str | tuple[str, str]

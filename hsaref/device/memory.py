@@ -150,9 +150,13 @@ class AddressSpace:
         return region if region is not None and address < region.end else None
 
     def nearest(self, address: int) -> Region | None:
-        with self._lock:
-            around = self._around(address)
+        around = self.neighbours(address)
         return min(around, key=lambda region: max(region.start - address, address - region.end), default=None)
+
+    def neighbours(self, address: int) -> list[Region]:
+        """The last region that starts at or below the address, and the next, as far as there are any."""
+        with self._lock:
+            return self._around(address)
 
     def _last_from(self, address: int) -> Region | None:
         """The last region that starts at or below the address."""

@@ -1,4 +1,4 @@
-"""The costly checks, which checks="all" adds. Each is an ordinary observer. See docs/faults.md."""
+"""Checks that are observers: the costly ones that checks="all" adds, and that of overruns. See docs/faults.md."""
 
 from hsaref.device.checks.dispatch_races import DispatchRaces
 from hsaref.device.checks.kernargs import Kernargs

@@ -1,6 +1,6 @@
-"""Finding out what an uninitialised value affects, by trying the instruction with other values in its place.
+"""Finding out what a suspect value affects, by trying the instruction with other values in its place.
 
-Each wave has two twins. In one, uninitialised memory held zeros; in the other, the opposite of what it really holds.
+Each wave has two twins. In them, memory that was never written or is out of range held other bits than it does.
 Only their differences from the real registers are kept, and only instructions that touch those are run again. So no
 instruction needs a rule of its own, and bits that are masked off, shifted out or not selected simply drop out.
 """
@@ -20,7 +20,8 @@ from hsaref.device.instructions.operands import is_vector_register, vector_slot
 from hsaref.device.waves.access import Use
 from hsaref.device.waves.batch import Batch
 from hsaref.device.waves.fault import Fault
-from hsaref.device.waves.lanes import UNSIGNED, WAVE_SIZE, Vector, bits, collapsed, expand
+from hsaref.device.waves.lanes import WAVE_SIZE, WORD, Vector, bits, collapsed, expand
+from hsaref.device.waves.overruns import Overrun
 from hsaref.device.waves.registers import EXEC, M0, SCC, VCC, scalar_word, vector_word
 from hsaref.device.waves.spans import AnySpan
 from hsaref.isa import Encoding, Instruction, Kind, Operand
@@ -31,12 +32,12 @@ Register: TypeAlias = tuple[bool, int]
 
 
 class Origin(NamedTuple):
-    """The load that an uninitialised value came from."""
+    """The load that a suspect value came from."""
 
     pc: int
     memory: object
-    # Says where in memory that was.
-    describe: Callable[[], str]
+    # Says where in memory that was, for a check that keeps no other record of it.
+    describe: Callable[[], str] = str
 
 
 def registers_of(*operands: Operand) -> Iterator[Register]:
@@ -66,29 +67,21 @@ def _word(batch: Batch, register: Register) -> Vector:
     return np.asarray(scalar_word(batch.s[slot], slot)).astype(np.uint32)
 
 
-class _LoadedSpan(StandIn):
-    """What a twin reads."""
-
-    def __init__(self, access: Access, mask: AnySpan, twin: int) -> None:
-        super().__init__(access)
-        self._mask, self._twin = mask, twin
-
-    def load(self, dtype: np.dtype[Any], at: int) -> Vector:
-        value, mask = bits(self._access.span.load(dtype, at)), self._mask.load(UNSIGNED[dtype.itemsize], at)
-        if self._twin == 0:
-            return (value & ~mask).view(dtype)
-        # Poison is a NaN. With its top exponent bit kept, its opposite is an everyday number and not a denormal.
-        kept = value & 1 << 8 * dtype.itemsize - 2 if dtype.itemsize >= 4 else 0
-        if dtype.itemsize == 8:
-            kept |= value & 1 << 30
-        return (value ^ (mask ^ (mask & kept))).view(dtype)
-
-
 class _StoredSpan(StandIn):
     """What a twin writes goes nowhere."""
 
     def store(self, values: Vector, at: int) -> None:
         self._access.stored.append((at, values))
+
+
+class _DroppedSpan:
+    """Nor does what it writes outside its memory."""
+
+    def __init__(self, span: AnySpan) -> None:
+        self.lanes, self.aligned = span.lanes, span.aligned
+
+    def store(self, values: Vector, at: int) -> None:
+        pass
 
 
 class Trial(NamedTuple):
@@ -116,16 +109,22 @@ class Twins:
         """Of a value that differs in any register that the instruction reads or writes."""
         touched = _all_registers(step.instruction) & self._differences.keys()
         results = set(registers_of(*(each for role, each in step.instruction.operands.items() if role.endswith("dst"))))
+        origin = None
         for register in sorted(touched, key=lambda register: (register in results, register)):
-            if self._differences[register][:, step.batch.waves].any():
+            differs = self._differences[register][:, step.batch.waves].any(axis=0)
+            if (differs & step.batch.active).any():
                 return self._origins[register]
-        return None
+            if origin is None and differs.any():
+                origin = self._origins[register]
+        return origin
 
-    def find(self, batch: Batch, operands: Sequence[Operand]) -> tuple[int, int | None, Origin] | None:
-        """The row and the lane of an active lane in which one of these operands differs."""
+    def find(
+        self, batch: Batch, operands: Sequence[Operand], bits: int = WORD
+    ) -> tuple[int, int | None, Origin] | None:
+        """The row and the lane of an active lane in which one of these operands differs, in any of some bits."""
         for register in registers_of(*operands):
             if register in self._differences:
-                differs = self._differences[register][:, batch.waves].any(axis=0) & batch.active
+                differs = (self._differences[register][:, batch.waves] & bits).any(axis=0) & batch.active
                 if differs.any():
                     row, lane = divmod(int(differs.argmax()), WAVE_SIZE)
                     return row, lane if register[0] else None, self._origins[register]
@@ -138,8 +137,26 @@ class Twins:
                 kept = ~batch.active if register[0] else False
                 self._set(register, batch, self._differences[register][:, batch.waves] * kept, self._origins[register])
 
-    def run(self, step: Step, origin: Origin, mask_of: Callable[[Access], AnySpan | None]) -> Trial:
-        """Call it before the instruction itself has changed anything."""
+    def drop_unread(self, step: Step) -> None:
+        """Forget the registers that these waves will never read again."""
+        for register in [register for register in self._differences if not step.may_read(*register)]:
+            if self._differences[register][:, step.batch.waves].any():
+                self._set(register, step.batch, np.zeros((), np.uint32), self._origins[register])
+
+    def give_up(self, step: Step) -> None:
+        """The twins cannot go another way than the real waves, so forget the loads that this instruction depends on."""
+        loads = {self._origins[each].pc for each in _all_registers(step.instruction) & self._differences.keys()}
+        for register in [register for register, origin in self._origins.items() if origin.pc in loads]:
+            del self._differences[register], self._origins[register]
+
+    def run(
+        self,
+        step: Step,
+        origin: Origin,
+        reads: Callable[[Access, int], Any],
+        overruns: Callable[[Step, Overrun, int], Any],
+    ) -> Trial:
+        """Call it before the instruction itself has changed anything. The functions give a twin's spans to read."""
         real, registers = step.batch, _all_registers(step.instruction)
         trial = Trial([real.fork() for _ in range(TWINS)], [[] for _ in range(TWINS)], registers, origin)
 
@@ -148,11 +165,14 @@ class Twins:
             if use is Use.WRITE:
                 trial.writes[twin] += accesses
                 return [_StoredSpan(access) for access in accesses]
-            masks = [(access, mask_of(access)) for access in accesses]
-            return [each.span if mask is None else _LoadedSpan(each, mask, twin) for each, mask in masks]
+            return [reads(access, twin) for access in accesses]
 
-        residents, real_tap = real.residents, real.residents.tap
-        residents.tap = tap
+        def on_mistake(mistake: Overrun | Fault) -> None:
+            if isinstance(mistake, Overrun):
+                mistake.span = _DroppedSpan(mistake.span) if mistake.noun == "write" else overruns(step, mistake, twin)
+
+        residents = real.residents
+        real_hooks, (residents.tap, residents.on_mistake) = (residents.tap, residents.on_mistake), (tap, on_mistake)
         try:
             for twin, batch in enumerate(trial.batches):
                 for register in registers & self._differences.keys():
@@ -166,7 +186,7 @@ class Twins:
                     step.execute(batch)
                 batch.settle()
         finally:
-            residents.tap = real_tap
+            residents.tap, residents.on_mistake = real_hooks
         return trial
 
     def compare(self, real: Batch, trial: Trial) -> None:

@@ -2,20 +2,18 @@
 
 from __future__ import annotations
 
-import copy
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from hsaref.device.engine.accesses import Access
+from hsaref.device.checks.overlays import Bytes, over
+from hsaref.device.engine.accesses import Access, StandIn
 from hsaref.device.memory import Region
 from hsaref.device.pages import backing, with_padding
-from hsaref.device.waves.lanes import POISON
+from hsaref.device.waves.lanes import POISON, UNSIGNED, Vector, bits
 from hsaref.device.waves.residents import Residents
 from hsaref.device.waves.spans import AnySpan
-
-Bytes: TypeAlias = NDArray[np.uint8]
 
 PAGE_BITS = 12
 _POISONED_PAGE = np.full(1 << PAGE_BITS - 2, POISON, np.uint32).view(np.uint8)
@@ -24,11 +22,22 @@ _POISONED_PAIR = POISON << 32 | POISON
 _FRESH, _MASKED, _DEFINED = range(3)
 
 
-def _over(span: AnySpan, field: str, array: NDArray[Any]) -> AnySpan:
-    """The same lanes and addresses, in another array."""
-    other = copy.copy(span)
-    setattr(other, field, array)
-    return other
+class TwinSpan(StandIn):
+    """What a twin reads. For the first, undefined bits are zeros; for the second, the opposite of what they are."""
+
+    def __init__(self, access: Access, mask: AnySpan, twin: int) -> None:
+        super().__init__(access)
+        self._mask, self._twin = mask, twin
+
+    def load(self, dtype: np.dtype[Any], at: int) -> Vector:
+        value, mask = bits(self._access.span.load(dtype, at)), self._mask.load(UNSIGNED[dtype.itemsize], at)
+        if self._twin == 0:
+            return (value & ~mask).view(dtype)
+        # Poison is a NaN. With its top exponent bit kept, its opposite is an everyday number and not a denormal.
+        kept = value & 1 << 8 * dtype.itemsize - 2 if dtype.itemsize >= 4 else 0
+        if dtype.itemsize == 8:
+            kept |= value & 1 << 30
+        return (value ^ (mask ^ (mask & kept))).view(dtype)
 
 
 class GlobalMask:
@@ -119,14 +128,14 @@ class GlobalMask:
         beyond = access.end - self._start - len(self._data)
         if beyond > 0 and access.is_scalar:  # a widened load, which is given a padded copy
             return None
-        span = _over(access.span, "data", with_padding(self.mask, beyond) if beyond > 0 else self.mask)
+        span = over(access, with_padding(self.mask, beyond) if beyond > 0 else self.mask)
         if self._is_exposed and access.kind != "write" and access.read(span).any():
             self._recheck(start, end)
         return span
 
     def span_to_write(self, access: Access) -> AnySpan:
         self.unsettle(access.start - self._start, access.end - self._start)
-        return _over(access.span, "data", self.mask)
+        return over(access, self.mask)
 
     def _recheck(self, start: int, end: int) -> None:
         """Eight bytes at a time, so that no real data is ever taken for poison."""
@@ -162,11 +171,11 @@ class OwnMasks:
             if (needed := -(-access.end // 4)) > self._scratch_ready:
                 self._scratch[self._scratch_ready : needed] = 0xFFFF_FFFF
                 self._scratch_ready = needed
-            return _over(access.span, "words", self._scratch)
+            return over(access, self._scratch)
         if self._lds is None:
             self._lds = np.zeros_like(self._residents.lds)
             self._lds.reshape(self._residents.groups, -1)[:, : self._residents.lds_size] = 0xFF
-        return None if self._lds_is_defined else _over(access.span, "data", self._lds)
+        return None if self._lds_is_defined else over(access, self._lds)
 
     def span_to_write(self, access: Access) -> AnySpan:
         if access.space == "lds":

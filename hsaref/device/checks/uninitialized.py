@@ -9,61 +9,48 @@ import attrs
 import numpy as np
 from numpy.typing import NDArray
 
-from hsaref.device.checks.sites import ADDRESS_ROLES, site_of
-from hsaref.device.checks.twins import Origin, Trial, Twins
-from hsaref.device.checks.undefined import Bytes, GlobalMask, OwnMasks
+from hsaref.device.checks.following import Follower, Trail
+from hsaref.device.checks.overlays import Bytes, has_bits, store_bits
+from hsaref.device.checks.sites import site_of
+from hsaref.device.checks.twins import Origin
+from hsaref.device.checks.undefined import GlobalMask, OwnMasks, TwinSpan
 from hsaref.device.engine import explain, waits
 from hsaref.device.engine.accesses import Access
 from hsaref.device.engine.events import Barrier, KernelRun, Step, Workgroups
 from hsaref.device.findings import Findings
 from hsaref.device.memory import AddressSpace, Region
-from hsaref.device.observer import HostAccess, Observer
-from hsaref.device.waves.lanes import UNSIGNED, unpack
+from hsaref.device.observer import HostAccess
 from hsaref.device.waves.spans import AnySpan
-from hsaref.isa import Encoding
 from hsaref.records.events import Copy
 from hsaref.records.report import Report
 
 # Memory that the host can write unseen has to be poisoned at once, which is done for this much of an allocation.
 MOST_POISONED_AT_ONCE = 64 << 20
-_MOST_PARKED = 256
 # How many instructions another wave is given to show that a value missing from LDS is a missing barrier.
 _MOST_HELD_STEPS = 1000
-_MEMORY = (Encoding.DS, Encoding.SMEM, *waits.VECTOR_MEMORY)
-_BETWEEN_LANES = ("ds_swizzle", "ds_permute", "ds_bpermute")
 
 
-class _Groups:
+class _Groups(Trail):
     def __init__(self, groups: Workgroups) -> None:
+        super().__init__(groups)
         self.masks = OwnMasks(groups.residents)
-        self.twins = Twins(groups.residents.waves)
-        # Of the instruction that is running.
-        self.trial: Trial | None = None
-        self.writes_done = 0
         self.held: dict[object, Callable[[], Report]] = {}
         self.held_steps = 0
-        # Where undefined values have been put in LDS and scratch, so that a report names their first load.
-        self._parked: dict[tuple[str, int, int], Origin] = {}
-
-    def park(self, access: Access, origin: Origin) -> None:
-        self._parked.pop((access.space, access.start, access.end), None)
-        self._parked[access.space, access.start, access.end] = origin
-        if len(self._parked) > _MOST_PARKED:
-            del self._parked[next(iter(self._parked))]
 
     def origin(self, access: Access, bits: Bytes) -> Origin:
         entry, byte = divmod(int((bits != 0).argmax()), access.size)
         address, region = int(access.addresses[entry]) + byte, access.region
         if region:
             return Origin(access.pc, region, partial(explain.inside, access.step.run.launch, region, address))
-        for (space, start, end), origin in reversed(self._parked.items()):
-            if space == access.space and start <= address < end:
-                return origin
+        if origin := self.parked_at(access.space, address):
+            return origin
         name = "LDS" if access.space == "lds" else "scratch"
         return Origin(access.pc, access.space, lambda: f"offset {address} of {name}")
 
 
-class Uninitialized(Observer):
+class Uninitialized(Follower):
+    lets_swaps_pass = True
+
     def __init__(self, memory: AddressSpace, findings: Findings, sees_host: bool) -> None:
         self._memory = memory
         self._findings = findings
@@ -134,45 +121,16 @@ class Uninitialized(Observer):
         for key, make_report in run.notes.pop(self, {}).items():
             self._findings.add(key, make_report)
 
-    def wants(self, pc: int, instruction: object) -> bool:
-        """Instructions are followed only while some register holds an uninitialised value."""
-        return False
-
     def on_instruction(self, step: Step) -> None:
         state: _Groups = step.groups.notes[self]
-        instruction, twins = step.instruction, state.twins
         if state.held:
             state.held_steps += 1
             if state.held_steps > _MOST_HELD_STEPS:
                 self._release(state)
-        elif not twins:
+        elif not state.twins:
             step.groups.tracers.remove(self)
             return
-        if step.execute is None or (origin := twins.origin(step)) is None:
-            return
-        name, operands = instruction.name, instruction.operands
-        if instruction.encoding in _MEMORY and not name.startswith(_BETWEEN_LANES):
-            result = waits.result_role(instruction)
-            is_store = "_store" in name or name.startswith("ds_write")
-            is_load = "_load" in name or name.startswith(("ds_read", "s_mem"))
-            if found := twins.find(step.batch, [operands[role] for role in ADDRESS_ROLES if role in operands]):
-                self._found(step, "decides an address", *found)
-                return self._give_up(step)
-            if not (is_store or is_load) or "src2" in name:
-                data = [operands[role] for role in ("data", "data0", "data1", "vdata", "sdata") if role in operands]
-                # A compare-and-swap of one byte carries the rest of its dword along.
-                if "cmp" not in name and (found := twins.find(step.batch, data)):
-                    self._found(step, "goes into an atomic update", *found)
-            if not (is_store or "d16" in name) or "src2" in name:
-                if result:
-                    twins.clear(step.batch, operands[result])
-                return
-        elif name.startswith("s_sendmsg"):
-            return
-        state.trial = twins.run(step, origin, self._mask_span)
-
-    def after_instruction(self, step: Step) -> None:
-        self._finish(step)
+        super().on_instruction(step)
 
     def on_access(self, access: Access) -> None:
         region, pattern = access.region, access.span.pattern
@@ -187,37 +145,28 @@ class Uninitialized(Observer):
             return
         if access.kind == "write":
             if state.trial is None:
-                _store(access, span, None)
+                store_bits(access, span, None)
         elif access.kind == "atomic":
             self._update(access, span)
-        elif _has_bits(access, span):
-            name = access.step.instruction.name
+        elif has_bits(access, span):
             if access.space != "scratch" and access.size == 4 and site_of(access).leads_to_swap:
                 # An atomic on a byte or a short is a compare-and-swap of its dword.
                 bits = access.read(span)
-                _store(access, span, bits * (bits == 0xFF).all(axis=1, keepdims=True))
-                if not _has_bits(access, span):
+                store_bits(access, span, bits * (bits == 0xFF).all(axis=1, keepdims=True))
+                if not has_bits(access, span):
                     return
-            if state.trial is None and "src2" not in name:
-                state.trial = state.twins.run(access.step, state.origin(access, access.read(span)), self._mask_span)
-            if self not in access.step.groups.tracers:
-                access.step.groups.tracers.append(self)
+            self.start(access.step, state.origin(access, access.read(span)))
 
-    def after_access(self, access: Access) -> None:
-        state: _Groups = access.step.groups.notes[self]
-        if state.trial is None:
-            return
-        if access.kind == "write":
-            self._finish_write(access, state, state.trial)
-        if access.is_last:
-            self._finish(access.step)
+    def twin_reads(self, access: Access, twin: int) -> AnySpan | TwinSpan:
+        mask = self._mask_span(access)
+        return access.span if mask is None else TwinSpan(access, mask, twin)
 
     def _mask_span(self, access: Access) -> AnySpan | None:
         masks = access.region.derived.get(self) if access.region else access.step.groups.notes[self].masks
         return masks.span(access) if masks else None
 
     def _update(self, access: Access, span: AnySpan) -> None:
-        if not _has_bits(access, span):
+        if not has_bits(access, span):
             return
         bits, instruction = access.read(span), access.step.instruction
         is_returned = waits.result_role(instruction) is not None
@@ -230,49 +179,28 @@ class Uninitialized(Observer):
             entry = int(is_blank.argmax())
             origin = access.step.groups.notes[self].origin(access, bits * is_blank[:, np.newaxis])
             self._found_result(access, entry, "is updated by an atomic", origin)
-        _store(access, span, None)
+        store_bits(access, span, None)
 
-    def _finish_write(self, access: Access, state: _Groups, trial: Trial) -> None:
-        zeroed, flipped = (writes[state.writes_done].values for writes in trial.writes)
-        state.writes_done += 1
+    def stored(self, access: Access, origin: Origin, twins_values: list[Bytes]) -> None:
+        state: _Groups = access.step.groups.notes[self]
+        zeroed, flipped = twins_values
         bits = (access.values ^ zeroed) | (access.values ^ flipped)
         if access.region and bits.any() and not _copies_memory(access.step.run):
-            is_result = _is_result(access, bits, zeroed, is_in_place=trial.origin.memory is access.region)
+            is_result = _is_result(access, bits, zeroed, is_in_place=origin.memory is access.region)
             if is_result.any():
                 where = explain.allocation(access.step.run.launch, access.region)
-                self._found_result(access, int(is_result.argmax()), f"decides what is stored in {where}", trial.origin)
+                self._found_result(access, int(is_result.argmax()), f"decides what is stored in {where}", origin)
                 bits[is_result] = 0  # told once is enough
         if bits.any():
             masks = self._global_mask(access.region) if access.region else state.masks
-            _store(access, masks.span_to_write(access), bits)
+            store_bits(access, masks.span_to_write(access), bits)
             if access.region is None:
                 # Once it has been computed with, it is no longer the untouched rest of a bit field.
-                state.park(access, trial.origin._replace(memory=None) if (zeroed & bits).any() else trial.origin)
+                state.park(access, origin._replace(memory=None) if (zeroed & bits).any() else origin)
         elif span := self._mask_span(access):
-            _store(access, span, None)
+            store_bits(access, span, None)
 
-    def _finish(self, step: Step) -> None:
-        state: _Groups = step.groups.notes[self]
-        trial, state.trial, state.writes_done = state.trial, None, 0
-        if trial is None:
-            return
-        real = step.batch
-        for twin in trial.batches:
-            if np.any(rows := np.not_equal(twin.pc, real.pc)):
-                self._found(step, "decides a branch", int(np.argmax(rows)), None, trial.origin)
-                return self._give_up(step)
-            if np.any(twin.exec != real.exec):
-                lanes = unpack(twin.exec ^ real.exec)
-                row, lane = divmod(int(lanes.argmax()), lanes.shape[1])
-                self._found(step, "decides a branch", row, lane, trial.origin)
-                return self._give_up(step)
-        state.twins.compare(real, trial)
-
-    def _give_up(self, step: Step) -> None:
-        """After a finding that was not raised. The twins cannot go another way than the real waves."""
-        step.groups.notes[self].twins = Twins(step.groups.residents.waves)
-
-    def _found(self, step: Step, effect: str, row: int, lane: int | None, origin: Origin) -> None:
+    def found(self, step: Step, effect: str, row: int, lane: int | None, origin: Origin) -> None:
         report = partial(_report, step.run, step.pc, int(step.waves[row]), lane, effect, origin)
         state: _Groups = step.groups.notes[self]
         state.held.setdefault((self, step.run.entry, step.pc, origin.pc), report)
@@ -290,22 +218,6 @@ class Uninitialized(Observer):
         run, lane = access.step.run, int(access.lanes[entry])
         report = partial(_report, run, access.pc, int(access.waves[entry]), lane, effect, origin)
         run.notes.setdefault(self, {}).setdefault((self, run.entry, access.pc, origin.pc), report)
-
-
-def _piece(access: Access) -> int:
-    return 8 if access.size % 8 == 0 and access.span.aligned(8) else min(access.size & -access.size, 4)
-
-
-def _has_bits(access: Access, span: AnySpan) -> bool:
-    piece = _piece(access)
-    return any(np.count_nonzero(span.load(UNSIGNED[piece], at)) for at in range(0, access.size, piece))
-
-
-def _store(access: Access, span: AnySpan, bits: Bytes | None) -> None:
-    piece = _piece(access)
-    for at in range(0, access.size, piece):
-        dtype = UNSIGNED[piece]
-        span.store(np.zeros((), dtype) if bits is None else bits.view(dtype)[:, at // piece].reshape(access.shape), at)
 
 
 def _is_result(access: Access, bits: Bytes, zeroed: Bytes, is_in_place: bool) -> Bytes:

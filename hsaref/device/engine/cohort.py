@@ -40,6 +40,7 @@ POLLING_JUMP = 512
 UNCHECKED_ROUNDS = 64
 # How many lanes are let into a compare-and-swap loop for each that succeeds in a round.
 CONTENDERS_PER_WINNER = 8
+_MAY_BE_SURVIVED = ("out-of-bounds", "use-after-free", "register-out-of-range")
 
 
 class Outcome(enum.Enum):
@@ -141,6 +142,8 @@ class Cohort:
                 if self.watch.held_at is not None:
                     self._held = block, start
                     return Outcome.HELD
+                if not self.watch.is_needed:
+                    self.watch = None
             else:
                 if batch.is_masked and program.liveness is None:
                     program.note_masking(size)
@@ -149,7 +152,8 @@ class Cohort:
                     if not block.until_hot:
                         block.fuse()
                 spare = self._spare_rounds(block, start, size, others, until) if block.is_tight_loop else 0
-                self._run_steps(batch, block, start, spare)
+                if mistake_at := self._run_steps(batch, block, start, spare):
+                    self._run_again(batch, block, mistake_at)
 
             pc = batch.pc
             if batch.stop:
@@ -171,23 +175,35 @@ class Cohort:
             if monotonic() > until:
                 return Outcome.OUT_OF_TIME
 
-    def _run_steps(self, batch: Batch, block: Block, start: int, spare: int) -> None:
-        """Run a block, and up to `spare` more rounds of it while it branches back to its start."""
+    def _run_steps(self, batch: Batch, block: Block, start: int, spare: int) -> int | None:
+        """Run a block, and up to `spare` more rounds of it while it branches back to its start.
+
+        It stops at a mistake that a GPU may survive, and returns that instruction's PC.
+        """
         repeats = 0
         try:
             while True:
                 for step in block.steps:
                     step(batch)
                 if repeats == spare or type(batch.pc) is not int or batch.pc != start or batch.polled:
-                    return
+                    return None
                 repeats, batch.pc = repeats + 1, block.end
         except Fault as fault:
             fault.pc = block.pc_of(step)
-            raise
+            if fault.kind not in _MAY_BE_SURVIVED:
+                raise
+            return fault.pc
         finally:  # the rounds before a fault have run too
             if repeats:
                 self._runs[block] += repeats * batch.size
                 self._patience -= repeats
+
+    def _run_again(self, batch: Batch, block: Block, pc: int) -> None:
+        """The rest of a block, under a watch that can judge the mistake of its first instruction."""
+        watch = self.supervisor.watch(self)
+        watch.held_at = pc
+        watch.run(batch, block)
+        self.watch = watch if watch.is_needed else None
 
     def _spare_rounds(self, block: Block, start: int, size: int, others: int | None, until: float) -> int:
         """How often a block may branch back to its own start with nothing for the scheduler to decide in between."""

@@ -16,7 +16,7 @@ from hsaref.device.instructions.operands import sgpr_reader, sgpr_writer, vgpr_r
 from hsaref.device.memory import BadAddress
 from hsaref.device.waves.fault import Fault
 from hsaref.device.waves.lanes import WAVE_SIZE, Vector, collapsed, expand
-from hsaref.device.waves.registers import EXEC, FIRST_AGPR, FLAT_SCRATCH, M0, SCC, VCC
+from hsaref.device.waves.registers import EXEC, FIRST_AGPR, FIRST_SCALAR_BIT, FLAT_SCRATCH, M0, SCC, VCC
 from hsaref.errors import Error
 
 if TYPE_CHECKING:
@@ -205,6 +205,15 @@ class Step:
             batch.s[SCC] = value & 1
         else:
             sgpr_writer(slot, dwords)(batch, value)
+
+    def may_read(self, is_vector: bool, slot: int, afterwards: bool = False) -> bool:
+        """Whether any lane may still read what a register holds before the instruction, or after it."""
+        if self.instruction.name == "s_endpgm":
+            return False
+        program = self.run.launch.kernel.program
+        program.analyse_liveness()
+        live = program.needs(self.pc + self.instruction.size * afterwards, self.batch.mode).live
+        return bool(live >> (slot if is_vector else FIRST_SCALAR_BIT + slot) & 1)
 
     def lds(self, row: int = 0) -> NDArray[np.uint8]:
         """The LDS of one wave's workgroup, in place."""

@@ -22,7 +22,7 @@ from hsaref.records.report import Report
 
 if TYPE_CHECKING:
     from hsaref.device.engine.spin import SpinProbe
-    from hsaref.device.engine.watch import Audience
+    from hsaref.device.engine.watch import Audience, Watch
 
 _BARRIER_SIZE = 4
 # A wave may be spinning on a workgroup that has not started. Without a sign of that, one is let in only so often.
@@ -148,6 +148,10 @@ class Grid:
         kernel = self.launch.kernel
         return Cohort(residents, kernel.program, (kernel.entry, kernel.mode), self._runs)
 
+    def watch(self, cohort: Cohort) -> "Watch":
+        self._audience = self._audience or self._new_audience(Observers())
+        return cohort.watch or self._audience.watch(cohort.residents)
+
     def watch_lds(self, cohort: Cohort) -> None:
         """The cohort has come to code whose waits for LDS can only be judged by its addresses."""
         if not self.launch.packet.group_segment_size:
@@ -202,8 +206,6 @@ class Grid:
         if self._probe and self._audience:
             self._audience.dismiss(self._probe)
             self._probe = None
-            for cohort in () if self._audience.hooks.watch_waves else self._cohorts:
-                cohort.watch = cohort.residents.tap = None
 
     def progress(self) -> Progress:
         waves: Counter[tuple[int, bool]] = Counter()

@@ -7,7 +7,8 @@ from typing import TYPE_CHECKING
 from hsaref.abi.descriptor import DESCRIPTOR_SIZE, PRELOAD_PROLOGUE_SIZE, KernelDescriptor, read_descriptor
 from hsaref.abi.status import Status
 from hsaref.codeobject.targets import Processor
-from hsaref.device.engine.program import Program, RegisterCounts
+from hsaref.device.engine.program import Program
+from hsaref.device.engine.register_range import RegisterCounts
 from hsaref.device.gpu import Gpu
 from hsaref.device.memory import BadAddress, Region
 from hsaref.device.waves.mode import Mode

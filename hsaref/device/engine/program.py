@@ -6,6 +6,7 @@ from functools import partial
 from typing import TYPE_CHECKING, NamedTuple
 
 from hsaref.device.engine import waits
+from hsaref.device.engine.register_range import RegisterCounts, bind_within
 from hsaref.device.gpu import Gpu
 from hsaref.device.instructions import SEMANTICS, Site, Step, indexing
 from hsaref.device.instructions.compose import fused
@@ -16,7 +17,7 @@ from hsaref.device.memory import Region
 from hsaref.device.waves.batch import Batch
 from hsaref.device.waves.fault import Fault, unsupported
 from hsaref.device.waves.mode import Mode
-from hsaref.device.waves.registers import EVERYTHING, FLAT_SCRATCH, Needs
+from hsaref.device.waves.registers import EVERYTHING, Needs
 from hsaref.isa import Encoding, IllegalInstruction, Instruction, Kind, decode
 
 if TYPE_CHECKING:
@@ -31,14 +32,6 @@ HOT = 400
 MUCH_MASKING, BLOCK_OVERHEAD = 2000, 32
 # In these modes, instructions don't use the registers that they name.
 _REDIRECTING = Mode.GPR_INDEXING | Mode.VSKIP
-
-
-class RegisterCounts(NamedTuple):
-    """The registers that a kernel's descriptor gives each wave."""
-
-    sgprs: int
-    vgprs: int
-    agprs: int
 
 
 class Entry(NamedTuple):
@@ -139,7 +132,11 @@ class Program:
     def note_masking(self, waves: int) -> None:
         """Some waves are to run a block with lanes off. After enough of that, find out which registers are live."""
         self._masking += waves + BLOCK_OVERHEAD
-        if self._masking > MUCH_MASKING and (code := self._memory.find(self._entry)):
+        if self._masking > MUCH_MASKING:
+            self.analyse_liveness()
+
+    def analyse_liveness(self) -> None:
+        if self.liveness is None and (code := self._memory.find(self._entry)):
             from hsaref.device.engine.liveness import Liveness
 
             self.liveness = Liveness(code, self._processor.name, self._entry)
@@ -184,7 +181,7 @@ class Program:
             site = Site(instruction, pc, mode, self._processor)
             try:
                 semantics = self._semantics(site)
-                entries.append(Entry(pc, instruction, semantics.bind(site)))
+                entries.append(Entry(pc, instruction, bind_within(self._counts, semantics.bind, site)))
             except Fault as fault:
                 return Block([*entries, Entry(pc, instruction, _raising(fault.kind, fault.cause))], pc)
             if instruction.encoding is Encoding.SOPP and "branch" in instruction.name:
@@ -206,24 +203,7 @@ class Program:
         if name not in SEMANTICS:
             reason = refusal(site.instruction.opcode)
             raise unsupported(f"{name}, {reason}" if reason else name)
-        self._check_registers(site.instruction)
         return indexing.watching_m0(SEMANTICS[name], site)
-
-    def _check_registers(self, instruction: Instruction) -> None:
-        for operand in instruction.operands.values():
-            if operand.kind is Kind.VGPR:
-                letter, count = "v", self._counts.vgprs
-            elif operand.kind is Kind.AGPR:
-                letter, count = "a", self._counts.agprs
-            elif operand.kind is Kind.SGPR and operand.index < FLAT_SCRATCH:
-                letter, count = "s", self._counts.sgprs
-            else:
-                continue
-            if (last := operand.index + operand.dwords - 1) >= count:
-                cause = (
-                    f"{letter}{last} is beyond the {count} {operand.kind.name}s that the kernel's descriptor asks for"
-                )
-                raise Fault("register-out-of-range", cause)
 
     def waits_after(self, block: Block, number: int) -> tuple[int, list[waits.MissingWait]]:
         """The state of the wait counters after a block, given the one before; and the waits that the block lacks."""

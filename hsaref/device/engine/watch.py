@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -19,6 +20,10 @@ from hsaref.device.waves.fault import Fault
 from hsaref.device.waves.residents import Residents
 from hsaref.device.waves.spans import AnySpan
 from hsaref.isa import Instruction
+
+if TYPE_CHECKING:
+    from hsaref.device.checks.overruns import Overruns
+    from hsaref.device.waves.overruns import Overrun
 
 
 class _Planned(NamedTuple):
@@ -38,6 +43,12 @@ class Audience:
         self.hooks = observers.copy()
         self._plans: dict[Block, list[_Planned]] = {}
         notify(observers.on_dispatch_start, self.run)
+
+    @cached_property
+    def overruns(self) -> Overruns:
+        from hsaref.device.checks.overruns import Overruns
+
+        return Overruns(self)
 
     def admit(self, observer: Observer) -> None:
         """In the middle of the dispatch."""
@@ -86,12 +97,16 @@ class Watch:
         self._batch: Batch
         self._current: _Planned
         self._accesses: list[Access] = []
+        self._has_overrun = False
         # The instruction that an observer is keeping the running batch from.
         self.held_at: int | None = None
         notify(hooks.on_workgroups_start, self.groups)
 
+    @property
+    def is_needed(self) -> bool:
+        return self._hooks.watch_waves
+
     def end(self) -> None:
-        self.groups.residents.tap = None
         notify(self._hooks.on_workgroups_end, self.groups)
 
     def pass_barrier(self, next_pc: int, waves: NDArray[np.intp]) -> None:
@@ -100,7 +115,8 @@ class Watch:
 
     def run(self, batch: Batch, block: Block) -> None:
         """All of the block, or what is left of it; or as far as `held_at`."""
-        batch.residents.tap = self._tap if self._hooks.on_access or self._hooks.after_access else None
+        self._listen()
+        batch.residents.on_mistake = self._on_mistake
         plan = self._audience.plan(block)
         if self.held_at is not None:
             plan, self.held_at = [each for each in plan if each.pc >= self.held_at], None
@@ -119,11 +135,24 @@ class Watch:
                     execute(batch)
                     if accesses:
                         self._finish_accesses()
+                if self._has_overrun:
+                    self._has_overrun = False
+                    self._audience.overruns.after_instruction(self._step())
         except Fault as fault:
             fault.pc = current.pc
             for call in self.groups.before_fault:
                 call()
             raise
+        finally:
+            batch.residents.tap = batch.residents.on_mistake = None
+
+    def _listen(self) -> None:
+        self.groups.residents.tap = self._tap if self._hooks.on_access or self._hooks.after_access else None
+
+    def _on_mistake(self, mistake: Overrun | Fault) -> None:
+        self._has_overrun = True
+        self._audience.overruns.judge(self._step(), mistake)
+        self._listen()
 
     def _ask(self, holders: list[Observer]) -> None:
         step = self._step()

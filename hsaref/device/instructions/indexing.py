@@ -100,13 +100,14 @@ def _then_copy_m0(bind: Binder, site: Site) -> Step:
     return step
 
 
-def _indexed_sgprs(batch: Batch, first: int, dwords: int) -> list[tuple[int, Scalar]]:
-    """Each SGPR that M0 picks for some waves, and which waves those are."""
+def _indexed_sgprs(batch: Batch, first: int, dwords: int) -> list[tuple[int | None, Scalar]]:
+    """Each SGPR that M0 picks for some waves, or None beyond the last; and which waves those are."""
     m0 = collapsed(_m0(batch))
     indices = [m0] if type(m0) is int else np.unique(m0).tolist()
     if first + indices[-1] + dwords > FLAT_SCRATCH:
-        raise Fault("register-out-of-range", f"M0 is {indices[-1]}, which leads from s{first} beyond the SGPRs")
-    return [(first + index, m0 == index) for index in indices]
+        cause = f"M0 is {indices[-1]}, which leads from s{first} beyond the SGPRs"
+        batch.residents.survive(Fault("register-out-of-range", cause))
+    return [(first + index if first + index + dwords <= FLAT_SCRATCH else None, m0 == index) for index in indices]
 
 
 @binder("s_movrels_b32", "s_movrels_b64")
@@ -117,7 +118,7 @@ def _move_from_indexed(site: Site) -> Step:
     def step(batch: Batch) -> None:
         value: Scalar = 0
         for slot, waves in _indexed_sgprs(batch, source.index, source.dwords):
-            value = choose(waves, sgpr_reader(slot, source.dwords)(batch), value)
+            value = choose(waves, sgpr_reader(slot or 0, source.dwords)(batch), value)
         write(batch, value)
 
     return step
@@ -131,6 +132,7 @@ def _move_to_indexed(site: Site) -> Step:
     def step(batch: Batch) -> None:
         value = read(batch)
         for slot, waves in _indexed_sgprs(batch, first, dwords):
-            sgpr_writer(slot, dwords)(batch, choose(waves, value, sgpr_reader(slot, dwords)(batch)))
+            if slot is not None:
+                sgpr_writer(slot, dwords)(batch, choose(waves, value, sgpr_reader(slot, dwords)(batch)))
 
     return step

@@ -25,9 +25,11 @@ def _exchange2(size: int, unit: int, site: Site) -> Step:
     readers = [vgpr_reader(vector_slot(site.operands[role]), UNSIGNED[size]) for role in ("data0", "data1")]
 
     def step(batch: Batch) -> None:
+        # Both are located first, since an instruction that overruns is started again.
+        located = [locate(batch, size, Use.ATOMIC) for locate in locators]
         found = [
-            atomics.update(batch, locate(batch, size, Use.ATOMIC), swap.combine, [read(batch)], returning=True)
-            for locate, read in zip(locators, readers, strict=False)
+            atomics.update(batch, spans, swap.combine, [read(batch)], returning=True)
+            for spans, read in zip(located, readers, strict=False)
         ]
         transfer.write_whole(batch, slot, found[0])
         transfer.write_whole(batch, slot + size // 4, found[-1])

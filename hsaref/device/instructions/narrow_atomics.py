@@ -5,6 +5,7 @@ here: it is let through if it belongs to an atomic that leaves the bytes beyond 
 """
 
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 
 import numpy as np
 
@@ -33,10 +34,29 @@ _CHANGES: dict[str, Callable[..., Vector]] = {
 _MERGES = ("_and_b32", "_andn2_b32", "_or_b32", "_or3_b32", "_bfi_", "_perm_", "_bitop3_", "_pack_")
 
 
-def locate_load(site: Site, locate: Locator, batch: Batch, size: int, fault: Fault) -> Sequence[AnySpan]:
+def locate(locator: Locator, batch: Batch, use: Use, widen: Callable[..., Sequence[AnySpan]]) -> Sequence[AnySpan]:
+    """For a dword. It counts as an overrun only after `widen` has turned it down."""
+    residents, on_mistake = batch.residents, batch.residents.on_mistake
+    residents.on_mistake = None
+    try:
+        return locator(batch, 4, use)
+    except Fault as fault:
+        with suppress(Fault):
+            return widen(locator, batch, fault)
+    finally:
+        residents.on_mistake = on_mistake
+    return locator(batch, 4, use)
+
+
+def widen_load(site: Site, locate: Locator, batch: Batch, fault: Fault) -> Sequence[AnySpan]:
     """For a load that has faulted. It may be the first of a compare-and-swap loop that replaces part of a dword."""
+    tap, batch.residents.tap = batch.residents.tap, None
+    try:  # This is much quicker than looking ahead, and turns most overruns down.
+        _locate(locate, batch, Use.WIDENED_READ, fault)
+    finally:
+        batch.residents.tap = tap
     code = batch.residents.memory.find(site.pc)
-    if size != 4 or code is None or not can_reach(code, site.processor.name, site.next_pc, (False,), _towards_swap):
+    if code is None or not can_reach(code, site.processor.name, site.next_pc, (False,), _towards_swap):
         raise fault
     return _locate(locate, batch, Use.WIDENED_READ, fault)
 
@@ -51,8 +71,8 @@ def _towards_swap(pc: int, instruction: Instruction, state: tuple[bool]) -> tupl
     return (has_merged or any(word in name for word in _MERGES),)
 
 
-def locate_update(
-    name: str, locate: Locator, batch: Batch, operands: Sequence[Vector], fault: Fault
+def widen_update(
+    name: str, operands: Sequence[Vector], locate: Locator, batch: Batch, fault: Fault
 ) -> Sequence[AnySpan]:
     """For an atomic that has faulted. `name` is one of atomic_operations.py."""
     if name not in _CHANGES:

@@ -16,6 +16,7 @@ from hsaref.device.instructions.table import Site, Step, binder, define
 from hsaref.device.waves import access, atomics
 from hsaref.device.waves.access import Use
 from hsaref.device.waves.batch import Batch
+from hsaref.device.waves.fault import Fault
 from hsaref.device.waves.lanes import UNSIGNED, WAVE_SIZE, Scalar, Vector, bits, collapsed, expand, scalar
 from hsaref.device.waves.patterns import Pattern
 from hsaref.device.waves.residents import SCRATCH_BASE
@@ -104,8 +105,13 @@ def _load(site: Site) -> Step:
         address = address_of(batch)
         batch.polled |= is_coherent
         if type(address) is int:
-            batch.s.update(zip(slots, words.unpack(access.read_uniform(batch.residents, address, size)), strict=True))
-            return
+            try:
+                data = access.read_uniform(batch.residents, address, size)
+            except Fault:  # it may have been widened, which the way below deals with
+                address = np.array(address)
+            else:
+                batch.s.update(zip(slots, words.unpack(data), strict=True))
+                return
         spans = access.locate_global(batch, Pattern.of(address, None), 0, size, Use.SCALAR_READ)
         for place, slot in enumerate(slots):
             batch.s[slot] = scalar(access.load(batch, spans, 4, 4 * place)[:, :1])

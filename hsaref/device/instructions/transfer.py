@@ -1,7 +1,7 @@
 """Loads, stores and atomics, as all kinds of vector memory instruction share them. Only their addressing differs."""
 
 from collections.abc import Callable, Sequence
-from functools import reduce
+from functools import partial, reduce
 from typing import NamedTuple
 
 import numpy as np
@@ -14,7 +14,6 @@ from hsaref.device.instructions.table import Site, Step
 from hsaref.device.waves import access, atomics
 from hsaref.device.waves.access import READ, WRITE, Use
 from hsaref.device.waves.batch import Batch
-from hsaref.device.waves.fault import Fault
 from hsaref.device.waves.lanes import UNSIGNED, Vector, bits
 from hsaref.device.waves.registers import Pair, vector_pair, vector_word
 from hsaref.device.waves.spans import AnySpan
@@ -104,10 +103,10 @@ def load(site: Site, locate: Locator, data: Data, destination: Operand) -> Step:
     slot, may_poll = vector_slot(destination), is_coherent(site)
 
     def step(batch: Batch) -> None:
-        try:
+        if data.size == 4 and batch.residents.on_mistake:
+            spans = narrow_atomics.locate(locate, batch, READ, partial(narrow_atomics.widen_load, site))
+        else:
             spans = locate(batch, data.size, READ)
-        except Fault as fault:
-            spans = narrow_atomics.locate_load(site, locate, batch, data.size, fault)
         batch.polled |= may_poll
         if data.size >= 4:
             load_dwords(batch, spans, data.size, slot)
@@ -157,10 +156,12 @@ def atomic(site: Site, locate: Locator, name: str, sources: Sequence[Operand], d
 
     def step(batch: Batch) -> None:
         operands = [read(batch) for read in readers]
-        try:
+        if size == 4 and batch.residents.on_mistake:
+            spans = narrow_atomics.locate(
+                locate, batch, Use.ATOMIC, partial(narrow_atomics.widen_update, name, operands)
+            )
+        else:
             spans = locate(batch, size, Use.ATOMIC)
-        except Fault as fault:
-            spans = narrow_atomics.locate_update(name, locate, batch, operands, fault)
         found = [update(batch, span, operands) for span in spans]
         if destination is not None:
             batch.polled = True

@@ -1,20 +1,24 @@
 """Checking the addresses of an access, to the byte, and finding the memory behind them.
 
 Each `locate_` function takes a pattern, a number to add to all its addresses, and the bytes that each lane
-touches. It returns spans, or raises the fault.
+touches. It returns spans, or raises the fault. While the residents have an `on_mistake`, lanes whose overrun a GPU
+would survive go to that instead, and get a span that behaves as the GPU does.
 """
 
 import enum
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from hsaref.device.memory import APERTURE_SIZE, LDS_APERTURE, SCRATCH_APERTURE, Region
 from hsaref.device.pages import with_padding
+from hsaref.device.waves import overruns
 from hsaref.device.waves.batch import Batch
 from hsaref.device.waves.fault import Fault
 from hsaref.device.waves.lanes import UNSIGNED, WAVE_SIZE, Vector, expand
+from hsaref.device.waves.overruns import Overrun, SparseSpan, Stretch
 from hsaref.device.waves.patterns import Pattern
 from hsaref.device.waves.residents import Residents
 from hsaref.device.waves.spans import AnySpan, ScratchSpan, Span
@@ -64,21 +68,27 @@ def find_region(residents: Residents, address: int, size: int, use: Use) -> Regi
         region = residents.memory.nearest(address)
     end = address + size
     if region is None or address < region.start or (end > region.end and end > _end(region, use)):
-        is_freed = residents.memory.find(address) is None and residents.memory.find_freed(address)
-        kind = "use-after-free" if is_freed else "out-of-bounds"
-    elif region.gpus is not None and residents.gpu.index not in region.gpus:
-        kind = "no-access"
-    elif not region.writable and use in _WRITES:
-        kind = "read-only"
-    else:
-        return region
-    raise Fault(kind, f"{size}-byte {use.noun}", address=address % (1 << 64))
+        raise _outside_allocations(residents, size, use, address)
+    if kind := _refusal(residents, region, use):
+        raise Fault(kind, f"{size}-byte {use.noun}", address=address)
+    return region
+
+
+def _outside_allocations(residents: Residents, size: int, use: Use, address: int) -> Fault:
+    is_freed = residents.memory.find(address) is None and residents.memory.find_freed(address)
+    kind = "use-after-free" if is_freed else "out-of-bounds"
+    return Fault(kind, f"{size}-byte {use.noun}", address=address % (1 << 64))
+
+
+def _refusal(residents: Residents, region: Region, use: Use) -> str | None:
+    if region.gpus is not None and residents.gpu.index not in region.gpus:
+        return "no-access"
+    return "read-only" if not region.writable and use in _WRITES else None
 
 
 def _end(region: Region, use: Use) -> int:
-    # Scalar memory has only whole dwords, so compilers fetch a last byte or short with the rest of its dword.
     if use is SCALAR_READ:
-        return max(region.end + region.scalar_slack, region.end + 3 & -4)
+        return region.end + region.scalar_slack
     return region.end + 3 & -4 if use in _WIDENED else region.end
 
 
@@ -122,45 +132,117 @@ def _region_at(batch: Batch, pattern: Pattern, address: int, offset: int, size: 
         raise _blame(batch, pattern, address, fault, use) from None
 
 
+def _may_survive(batch: Batch, pattern: Pattern, fault: Fault) -> bool:
+    is_outside = fault.kind in ("out-of-bounds", "use-after-free")
+    return is_outside and batch.residents.on_mistake is not None and not pattern.is_guess
+
+
+def _survived(batch: Batch, overrun: Overrun) -> Any:
+    """Hand an overrun over. Returns the span to go on with."""
+    assert batch.residents.on_mistake is not None
+    batch.residents.on_mistake(overrun)
+    return overrun.span
+
+
 def locate_global(batch: Batch, pattern: Pattern, offset: int, size: int, use: Use) -> Sequence[AnySpan]:
-    region = _region_at(batch, pattern, pattern.low, offset, size, use)
+    try:
+        region = _region_at(batch, pattern, pattern.low, offset, size, use)
+    except Fault as fault:
+        if not _may_survive(batch, pattern, fault):
+            raise
+        return _in_several(batch, pattern, offset, size, use)
     if pattern.high + offset + size <= region.end:  # nearly always, and then no padding needs a thought
         spans = [Span(pattern, region.data, pattern.low + offset - region.start, region)]
         return _tapped(batch, "global", use, spans, size, offset)
     if pattern.high + offset + size <= _end(region, use):
         return _tapped(batch, "global", use, [_span(pattern, region, offset, size, use)], size, offset)
+    return _in_several(batch, pattern, offset, size, use)
 
-    # The lanes point into several allocations, or some into none.
+
+def _in_several(batch: Batch, pattern: Pattern, offset: int, size: int, use: Use) -> Sequence[AnySpan]:
+    """The lanes point into several allocations, or some into none."""
     _give_up_guess(pattern)
     numbers, addresses = _spelled_out(batch, pattern)
+    if use is SCALAR_READ and pattern.lanes is None:  # a wave's first lane stands for it
+        numbers, addresses = numbers[::WAVE_SIZE], addresses[::WAVE_SIZE]
     order = np.argsort(addresses, kind="stable")
     numbers, addresses = numbers[order], addresses[order]
-    spans, first = [], 0
+    spans, strays, first = [], [], 0
     while first < len(addresses):
-        region = _region_at(batch, pattern, int(addresses[first]), offset, size, use)
+        try:
+            region = _region_at(batch, pattern, int(addresses[first]), offset, size, use)
+        except Fault as fault:
+            may_survive = _may_survive(batch, pattern, fault)
+            if not (may_survive and (overrun := _stray(batch, numbers[first:], addresses[first:] + offset, size, use))):
+                raise
+            strays.append(_survived(batch, overrun))
+            first += len(overrun.addresses)
+            continue
         last = int(np.searchsorted(addresses, _end(region, use) - size - offset, side="right"))
         spans.append(_span(Pattern.of(addresses[first:last], numbers[first:last]), region, offset, size, use))
         first = last
-    return _tapped(batch, "global", use, spans, size, offset)
+    return [*_tapped(batch, "global", use, spans, size, offset), *strays]
 
 
-def _check_segment(batch: Batch, pattern: Pattern, offset: int, size: int, use: Use, limit: int, name: str) -> None:
-    if pattern.low + offset < 0:
-        address = pattern.low
-        place = f"{-(address + offset)} bytes before"
-    elif pattern.high + offset + size > limit:
-        end = limit + 3 & -4 if use in _WIDENED else limit
-        if pattern.high + offset + size <= end:
-            return
-        _give_up_guess(pattern)
-        addresses = pattern.addresses.reshape(-1).astype(np.int64)
-        address = int(addresses[addresses + (offset + size) > end].min())
-        past = address + offset - limit
-        place = f"{past} bytes past" if past >= 0 else f"{past + size} bytes of it past"
+def _stray(batch: Batch, lanes: Vector, addresses: Vector, size: int, use: Use) -> Overrun | None:
+    """Of lanes in rising order of address, the first and those that go wrong like it. None if a GPU faults on it."""
+    residents, address = batch.residents, int(addresses[0])
+    home, neighbours = residents.memory.find(address), residents.memory.neighbours(address)
+    stop = home.end if home else min((each.start for each in neighbours if each.start > address), default=1 << 62)
+    ranges = [each.surroundings for each in neighbours if each.surroundings]
+    mapped = next((each for each in ranges if each.start <= address <= each.end - size), None)
+    is_widened = home is not None and use is SCALAR_READ
+    memory = mapped or (home if is_widened else None)
+    if memory is None or _refusal(residents, home or memory, use):
+        return None
+    count = int(np.searchsorted(addresses, min(stop, mapped.end - size + 1) if mapped else stop))
+    lanes, addresses = lanes[:count], addresses[:count]
+    span: Span | SparseSpan
+    if home and is_widened:
+        span = SparseSpan(lanes, addresses, [Stretch(home.start, home.end, home.data, lambda at: at - home.start)])
+        # Observers see the dwords that every wave has inside, since those are read for their values.
+        seen = home.end - int(addresses[-1]) + 3 & -4
+        _tapped(batch, "global", use, [_span(Pattern.of(addresses, lanes), home, 0, seen, use)], seen, 0)
     else:
-        return
-    cause = f"{size}-byte {use.noun} at offset {address + offset}, {place} the {limit} bytes of {name}"
-    raise _blame(batch, pattern, address, Fault("out-of-bounds", cause), use)
+        span = Span(Pattern.of(addresses, lanes), memory.data, address - memory.start, memory)
+    inside = range(home.start, home.end) if home else range(0)
+    describe = partial(_outside_allocations, residents, size, use)
+    return Overrun(batch, "global", use.noun, size, addresses, inside, span, describe)
+
+
+def _outside_segment(space: str, limit: int, size: int, use: Use, address: int) -> Fault:
+    if address < 0:
+        place = f"{-address} bytes before"
+    else:
+        place = f"{address - limit} bytes past" if address >= limit else f"{address - limit + size} bytes of it past"
+    name = "the workgroup's LDS" if space == "lds" else "the work-item's scratch"
+    return Fault("out-of-bounds", f"{size}-byte {use.noun} at offset {address}, {place} the {limit} bytes of {name}")
+
+
+def _fits(pattern: Pattern, offset: int, size: int, use: Use, limit: int) -> bool:
+    end = pattern.high + offset + size
+    return pattern.low + offset >= 0 and (end <= limit or (use in _WIDENED and end <= limit + 3 & -4))
+
+
+def _overrun_segment(
+    batch: Batch, pattern: Pattern, offset: int, size: int, use: Use, space: str, limit: int
+) -> Sequence[AnySpan]:
+    """Some lanes reach outside their LDS or scratch."""
+    _give_up_guess(pattern)
+    numbers, addresses = _spelled_out(batch, pattern)
+    is_stray = (addresses + offset < 0) | (addresses + offset + size > limit)
+    lanes, strays = numbers[is_stray], addresses[is_stray] + offset
+    describe = partial(_outside_segment, space, limit, size, use)
+    if batch.residents.on_mistake is None:
+        lowest = int(strays.min())
+        raise _blame(batch, pattern, lowest - offset, describe(lowest), use)
+    is_lds = space == "lds"
+    span = overruns.in_lds(batch, lanes, strays) if is_lds else overruns.in_scratch(batch, lanes, strays, size)
+    span = _survived(batch, Overrun(batch, space, use.noun, size, strays, range(limit), span, describe))
+    if is_stray.all():
+        return [span]
+    others = Pattern.of(addresses[~is_stray], numbers[~is_stray])
+    return [*(locate_lds if is_lds else locate_scratch)(batch, others, offset, size, use), span]
 
 
 def _with_workgroups(batch: Batch, pattern: Pattern) -> Pattern:
@@ -177,14 +259,16 @@ def _with_workgroups(batch: Batch, pattern: Pattern) -> Pattern:
 
 def locate_lds(batch: Batch, pattern: Pattern, offset: int, size: int, use: Use) -> Sequence[AnySpan]:
     residents = batch.residents
-    _check_segment(batch, pattern, offset, size, use, residents.lds_size, "the workgroup's LDS")
+    if not _fits(pattern, offset, size, use, residents.lds_size):
+        return _overrun_segment(batch, pattern, offset, size, use, "lds", residents.lds_size)
     span = Span(_with_workgroups(batch, pattern), residents.lds, pattern.low + offset)
     return _tapped(batch, "lds", use, [span], size, offset)
 
 
 def locate_scratch(batch: Batch, pattern: Pattern, offset: int, size: int, use: Use) -> Sequence[AnySpan]:
     residents = batch.residents
-    _check_segment(batch, pattern, offset, size, use, residents.scratch_size, "the work-item's scratch")
+    if not _fits(pattern, offset, size, use, residents.scratch_size):
+        return _overrun_segment(batch, pattern, offset, size, use, "scratch", residents.scratch_size)
     if pattern.is_guess and pattern.high + offset + size > 4 * len(residents.used_scratch):
         _give_up_guess(pattern)  # scratch in use keeps workgroups out, so inactive lanes must not add to it
     span = ScratchSpan(batch, pattern, residents.scratch(pattern.high + offset + size), pattern.low + offset)

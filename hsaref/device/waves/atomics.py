@@ -11,7 +11,7 @@ from hsaref.device.waves.access import assemble
 from hsaref.device.waves.batch import Batch
 from hsaref.device.waves.fault import Fault
 from hsaref.device.waves.lanes import Vector, bits, expand, greatest
-from hsaref.device.waves.spans import AnySpan, ScratchSpan
+from hsaref.device.waves.spans import AnySpan, ScratchSpan, Span
 
 # The new value of a cell, from its old value and a lane's operands. A numpy ufunc is far quicker under contention.
 Combine = Callable[..., Vector]
@@ -41,7 +41,7 @@ def update(
     for span in spans:
         shape = batch.shape if span.lanes is None else batch.numbers(span.lanes).shape
         picked = [expand(batch.pick(operand, span.lanes), shape) for operand in operands]
-        if isinstance(span, ScratchSpan):
+        if not isinstance(span, Span):
             found.append(_update_private(span, combine, picked))
             continue
         if not span.aligned(dtype.itemsize):

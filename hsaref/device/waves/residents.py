@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from hsaref.abi.integers import align_up
 from hsaref.device.gpu import Gpu
+from hsaref.device.waves.fault import Fault
 from hsaref.device.waves.lanes import POISON, WAVE_SIZE
 from hsaref.device.waves.registers import RegisterFile
 
@@ -46,6 +47,18 @@ class Residents:
         self.atomic_losers = 0
         # Where accesses are observed: takes (space, use, spans, size, offset), and returns the spans to use.
         self.tap: Callable[..., Any] | None = None
+        # Is told of a mistake that a GPU survives: an `Overrun`, or a `Fault`. Without it, those are raised.
+        self.on_mistake: Callable[[Any], None] | None = None
+
+    def survive(self, fault: Fault) -> None:
+        if self.on_mistake is None:
+            raise fault
+        self.on_mistake(fault)
+
+    @cached_property
+    def spare_lds(self) -> NDArray[np.uint8]:
+        """The rest of each workgroup's last granule, as [workgroup, byte]."""
+        return np.zeros((self.groups, -self.lds_size % self.gpu.target.processor.lds_granule), np.uint8)
 
     @cached_property
     def lds(self) -> NDArray[np.uint8]:

@@ -1,0 +1,273 @@
+"""Judging the accesses outside their memory that a GPU survives. This check is always on.
+
+Most are reported at once. But correct code reads past the end of LDS in lanes that it then ignores, and compilers widen
+scalar loads. Such a read is a mistake only if its value is used, so this observer joins the dispatch to follow the
+value, and leaves when it is gone.
+"""
+
+from __future__ import annotations
+
+import re
+from collections import deque
+from functools import partial
+from typing import TYPE_CHECKING, Any
+
+import attrs
+import numpy as np
+from numpy.typing import NDArray
+
+from hsaref.device.checks.following import Follower, Trail
+from hsaref.device.checks.overlays import Bytes, has_bits, over, store_bits
+from hsaref.device.checks.twins import TWINS, Origin
+from hsaref.device.engine import explain
+from hsaref.device.engine.accesses import Access, StandIn
+from hsaref.device.engine.events import Step, Workgroups
+from hsaref.device.waves.fault import Fault
+from hsaref.device.waves.lanes import Vector, bits, signed
+from hsaref.device.waves.overruns import Overrun
+from hsaref.device.waves.spans import AnySpan
+from hsaref.isa import Encoding, Kind
+from hsaref.records.report import Report
+
+if TYPE_CHECKING:
+    from hsaref.device.engine.watch import Audience
+
+# What each twin finds in a byte that is outside. In place of zeros these make a very large and a very negative number,
+# as an integer or a float. They are no NaN as an f32, so a product with 0 is rid of them.
+_NOISE = (0x7B, 0xF4)
+# An LDS address that is meant to be out of range is at least this far from 0.
+_FAR = 1 << 20
+_REMEMBERED_OVERRUNS = 64
+_TESTS_EQUALITY = re.compile(r"[sv]_cmp[xk]?_(eq|ne|lg|neq|nlg)_")
+
+
+class _NoisySpan:
+    """What a twin reads outside the memory."""
+
+    def __init__(self, overrun: Overrun, is_suspect: NDArray[np.bool_], noise: int) -> None:
+        self._overrun, self._span = overrun, overrun.span
+        self._noise = is_suspect[:, np.newaxis] * np.uint8(noise)
+        self.lanes, self.aligned = self._span.lanes, self._span.aligned
+
+    def load(self, dtype: np.dtype[Any], at: int) -> Vector:
+        noise = self._overrun.is_outside(at, dtype.itemsize) * self._noise
+        return (bits(self._span.load(dtype, at)) ^ noise.view(f"u{dtype.itemsize}")[:, 0]).view(dtype)
+
+
+class _ParkedSpan(StandIn):
+    """What a twin reads where it has stored something else than the real wave."""
+
+    def __init__(self, access: Access, differences: AnySpan) -> None:
+        super().__init__(access)
+        self._differences = differences
+
+    def load(self, dtype: np.dtype[Any], at: int) -> Vector:
+        return (bits(self._access.span.load(dtype, at)) ^ bits(self._differences.load(dtype, at))).view(dtype)
+
+
+class _Trail(Trail):
+    def __init__(self, groups: Workgroups, origin: Origin) -> None:
+        super().__init__(groups)
+        self._residents = groups.residents
+        # The last overruns of each load, to name the very lane whose value is used.
+        self.overruns: dict[int, deque[Overrun]] = {}
+        self.last_parked = origin
+        # XORed with LDS or scratch, these give the twins'. A space is left out while they are all 0.
+        self.differences: dict[str, NDArray[Any]] = {}
+
+    def spans(self, access: Access) -> list[AnySpan]:
+        return [over(access, each) for each in self.differences.get(access.space, ())]
+
+    def store(self, access: Access, differences: list[Bytes]) -> None:
+        if access.space not in self.differences:
+            like = self._residents.lds if access.space == "lds" else self._residents.scratch(0)
+            self.differences[access.space] = np.zeros((TWINS, *like.shape), like.dtype)
+        for span, each in zip(self.spans(access), differences, strict=True):
+            store_bits(access, span, each)
+
+    def erase(self, access: Access) -> None:
+        if any(has_bits(access, span) for span in self.spans(access)):
+            for span in self.spans(access):
+                store_bits(access, span, None)
+            used = None if access.space == "lds" else len(self._residents.used_scratch)
+            if not self.differences[access.space][:, :used].any():
+                del self.differences[access.space]
+
+
+class Overruns(Follower):
+    """For one dispatch."""
+
+    def __init__(self, audience: Audience) -> None:
+        self._audience = audience
+        self._run = audience.run
+        self._trails = 0
+        self._reported: set[int] = set()
+        self._far_constants: set[int] = set()
+
+    # What the engine hands over.
+
+    def judge(self, step: Step, mistake: Overrun | Fault) -> None:
+        """If this returns, the instruction goes on as it would on a GPU."""
+        if step.pc in self._reported:
+            return
+        if isinstance(mistake, Fault):
+            return self._add(step, step.pc, partial(self._report, step, mistake, step.batch.waves[mistake.wave]))
+        if not (is_suspect := self._suspects(step, mistake)).any():
+            return
+        if not _may_be_harmless(step, mistake):
+            entry = int(np.flatnonzero(is_suspect)[mistake.addresses[is_suspect].argmin()])
+            return self._add(step, step.pc, partial(self._report, step, mistake.fault(entry), mistake.waves[entry]))
+        if _is_plainly_unread(step, mistake):
+            return
+        origin = Origin(step.pc, mistake.space)
+        if self not in step.groups.notes:
+            step.groups.notes[self] = _Trail(step.groups, origin)
+            self._trails += 1
+            if self._trails == 1:
+                self._audience.admit(self)
+        trail: _Trail = step.groups.notes[self]
+        trail.overruns.setdefault(step.pc, deque(maxlen=_REMEMBERED_OVERRUNS)).append(mistake)
+        self.start(step, origin)
+
+    def _suspects(self, step: Step, overrun: Overrun) -> NDArray[np.bool_]:
+        """The lanes that are not aimed out of range on purpose.
+
+        Hand-written kernels switch a DS instruction off, or fetch zeros, with an address far beyond any LDS. Unlike a
+        wild index, that address is a constant of the code, with at most an offset within LDS added.
+        """
+        addresses = overrun.addresses
+        is_suspect = np.ones(len(addresses), bool)
+        if step.instruction.encoding is not Encoding.DS or not (is_far := abs(addresses) >= _FAR).any():
+            return is_suspect
+        if (is_far & ~self._is_near_constant(addresses)).any():
+            self._far_constants = {
+                signed(source.value, 32)
+                for _, instruction, _ in self._run.executed()
+                if instruction.name in ("v_mov_b32", "s_mov_b32")
+                and (source := instruction.operands["src0"]).kind is Kind.LITERAL
+                and abs(signed(source.value, 32)) >= _FAR
+            }
+        return ~(is_far & self._is_near_constant(addresses))  # type: ignore[no-any-return]
+
+    def _is_near_constant(self, addresses: Vector) -> NDArray[np.bool_]:
+        is_near, reach = np.zeros(len(addresses), bool), self._run.target.processor.lds_size
+        for constant in self._far_constants:
+            is_near |= (constant <= addresses) & (addresses < constant + reach)
+        return is_near
+
+    # Following.
+
+    def twin_overruns(self, step: Step, overrun: Overrun, twin: int) -> Any:
+        trail: _Trail = step.groups.notes[self]
+        if not _may_be_harmless(step, overrun) or step.pc in self._reported:
+            return overrun.span
+        trail.overruns.setdefault(step.pc, deque([overrun], _REMEMBERED_OVERRUNS))
+        return _NoisySpan(overrun, self._suspects(step, overrun), _NOISE[twin])
+
+    def twin_reads(self, access: Access, twin: int) -> Any:
+        spans = access.step.groups.notes[self].spans(access)
+        return _ParkedSpan(access, spans[twin]) if spans else access.span
+
+    def on_instruction(self, step: Step) -> None:
+        trail: _Trail = step.groups.notes[self]
+        trail.twins.drop_unread(step)
+        if not trail.twins:
+            step.groups.tracers.remove(self)
+            return self._leave_if_gone(step.groups)
+        # Twins cannot show that a value might have been equal to another. In LDS, rocPRIM relies on its not being so.
+        # But a compiler never compares what it has merely widened.
+        if _TESTS_EQUALITY.match(step.instruction.name) and not step.instruction.sdwa:
+            sources = [each for role, each in step.instruction.operands.items() if not role.endswith("dst")]
+            if (found := trail.twins.find(step.batch, sources, bits=0xFF)) and found[2].memory == "global":
+                self.found(step, "is compared", *found)
+        super().on_instruction(step)
+
+    def on_access(self, access: Access) -> None:
+        trail: _Trail | None = access.step.groups.notes.get(self)
+        if trail is None or not (spans := trail.spans(access)):
+            return
+        if access.kind == "write":
+            trail.erase(access)
+            return self._leave_if_gone(access.step.groups)
+        if any(has_bits(access, span) for span in spans):
+            differences = np.bitwise_or(*map(access.read, spans))
+            entry, byte = divmod(int((differences != 0).argmax()), access.size)
+            origin = trail.parked_at(access.space, int(access.addresses[entry]) + byte) or trail.last_parked
+            if access.kind == "atomic" or "src2" in access.step.instruction.name:
+                return self._found_in(access, entry, "goes into an atomic update", origin)
+            self.start(access.step, origin)
+
+    def stored(self, access: Access, origin: Origin, twins_values: list[Bytes]) -> None:
+        differences = [access.values ^ values for values in twins_values]
+        if not (differs := np.bitwise_or(*differences).any(axis=1)).any():
+            return
+        if access.region:
+            where = explain.allocation(self._run.launch, access.region)
+            return self._found_in(access, int(differs.argmax()), f"decides what is stored in {where}", origin)
+        trail: _Trail = access.step.groups.notes[self]
+        trail.store(access, differences)
+        trail.park(access, origin)
+        trail.last_parked = origin
+
+    def on_workgroups_end(self, groups: Workgroups) -> None:
+        if groups.notes.pop(self, None):
+            self._trails -= 1
+            if not self._trails:
+                self._audience.dismiss(self)
+
+    def _leave_if_gone(self, groups: Workgroups) -> None:
+        if self not in groups.tracers and not groups.notes[self].differences:
+            self.on_workgroups_end(groups)
+
+    # Reports.
+
+    def found(self, step: Step, effect: str, row: int, lane: int | None, origin: Origin) -> None:
+        self._add(step, origin.pc, partial(self._report_use, step, effect, step.batch.waves[row], lane, origin))
+
+    def _found_in(self, access: Access, entry: int, effect: str, origin: Origin) -> None:
+        row = int(np.searchsorted(access.step.waves, access.waves[entry]))
+        self.found(access.step, effect, row, int(access.lanes[entry]), origin)
+
+    def _add(self, step: Step, pc: int, make_report: partial[Report]) -> None:
+        for call in step.groups.before_fault:
+            call()
+        self._run.launch.gpu.findings.add((Overruns, self._run.entry, pc), make_report)
+        self._reported.add(pc)
+
+    def _report(self, step: Step, fault: Fault, wave: int) -> Report:
+        group, wave = divmod(step.groups.first_wave + int(wave), self._run.waves_per_workgroup)
+        return explain.report(self._run.launch, fault, group, wave, fault.pc or step.pc)
+
+    def _report_use(self, step: Step, effect: str, wave: int, lane: int | None, origin: Origin) -> Report:
+        """It names the lane that uses the value if that one has loaded it, or else the nearest that has."""
+        per_group, candidates = self._run.waves_per_workgroup, []
+        for overrun in reversed(step.groups.notes[self].overruns[origin.pc]):
+            in_wave = overrun.waves == wave
+            nearness = (
+                1 * (overrun.waves // per_group == wave // per_group) + in_wave + (in_wave & (overrun.lanes == lane))
+            )
+            candidates.append((nearness.max(), overrun, int(nearness.argmax())))
+        _, overrun, entry = max(candidates, key=lambda candidate: candidate[0])
+        fault = overrun.fault(entry)
+        fault.pc, fault.other_pc = origin.pc, step.pc
+        report = self._report(step, fault, overrun.waves[entry])
+        return attrs.evolve(report, cause=f"{report.cause}; the value {effect}", relation="used at")
+
+
+def _may_be_harmless(step: Step, overrun: Overrun) -> bool:
+    """A read of LDS, or a scalar load that starts inside its allocation."""
+    if overrun.space == "lds":
+        return overrun.noun == "read" and "src2" not in step.instruction.name
+    return (
+        overrun.noun == "scalar read" and overrun.space == "global" and int(overrun.addresses.max()) in overrun.inside
+    )
+
+
+def _is_plainly_unread(step: Step, overrun: Overrun) -> bool:
+    """Whether the code shows that nothing reads the registers which a scalar load fills from outside."""
+    result = step.instruction.operands.get("sdata")
+    if result is None or overrun.size != 4 * result.dwords:
+        return False
+    first = (overrun.inside.stop - int(overrun.addresses.max())) // 4
+    slots = range(result.index + first, result.index + result.dwords)
+    return not any(step.may_read(False, slot, afterwards=True) for slot in slots)
