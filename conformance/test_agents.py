@@ -91,6 +91,11 @@ def test_a_grid_may_be_as_large_as_a_workgroup(gpu):
     assert all(grid >= group for grid, group in zip(gpu.isa.grid_max_dim, gpu.isa.workgroup_max_dim, strict=True))
 
 
+def test_the_largest_grid(gpu):
+    """hsa.h: HSA_ISA_INFO_GRID_MAX_DIM. The values are those of ROCr's isa.cpp."""
+    assert gpu.isa.grid_max_dim == (2**31 - 1, 65535, 65535)
+
+
 def test_an_agents_isa_is_found_by_its_name(runtime, gpu):
     """hsa.h: hsa_isa_from_name"""
     assert runtime.isa(gpu.isa.name) == gpu.isa

@@ -11,6 +11,9 @@ from .support import MOMENT, eventually, refused
 
 pytestmark = pytest.mark.hsaref_risky
 
+# ROCr gives a wave at most 8,387,584 bytes of scratch.
+MOST_SCRATCH = 131056
+
 
 @pytest.fixture
 def errors():
@@ -70,10 +73,57 @@ def test_a_dispatch_with_too_much_lds(packet, assert_stops):
     assert_stops(packet, "ERROR_INVALID_ALLOCATION")
 
 
-def test_a_dispatch_with_too_much_scratch(packet, assert_stops):
+@pytest.mark.parametrize("size", [MOST_SCRATCH + 4, 1 << 24])
+def test_a_dispatch_with_too_much_scratch(packet, assert_stops, size):
     """hsa.h: private_segment_size, HSA_STATUS_ERROR_OUT_OF_RESOURCES"""
-    packet.private_segment_size = 1 << 24
+    packet.private_segment_size = size
     assert_stops(packet, "ERROR_OUT_OF_RESOURCES")
+
+
+def test_a_dispatch_with_the_most_scratch(queue, kernels, shared):
+    """hsa.h: private_segment_size"""
+    x = shared(1)
+    packet = queue.dispatch_packet(kernels.kernel("put"), 1, 1, [x, 7])
+    packet.private_segment_size = MOST_SCRATCH
+    queue.submit(packet)
+    queue.wait_idle()
+    assert x.view().tolist() == [7]
+
+
+def kernel_with_registers(gpu, vgprs):
+    is_unified = gpu.target.processor.agprs == "unified"
+    source = f"""
+        .text
+        .globl test
+        .p2align 8
+        .type test,@function
+        test: s_endpgm
+        .rodata
+        .p2align 6
+        .amdhsa_kernel test
+        .amdhsa_next_free_vgpr {vgprs}
+        .amdhsa_next_free_sgpr 8
+        {".amdhsa_accum_offset 64" if is_unified else ""}
+        .end_amdhsa_kernel
+    """
+    return gpu.load(hsaref.compile(source, "asm", gpu.target)).kernel("test")
+
+
+@pytest.mark.parametrize(("share", "fitting"), [(4, 768), (2, 256)])
+def test_a_workgroup_whose_registers_no_compute_unit_holds(gpu, queue, assert_stops, share, fitting):
+    """hsa.h: HSA_STATUS_ERROR_INVALID_ISA, as in https://github.com/kokkos/kokkos/issues/9402"""
+    vgprs = (512 if gpu.target.processor.name in ("gfx90a", "gfx942", "gfx950") else 256) // share
+    queue.dispatch(kernel_with_registers(gpu, vgprs), 256 * share, 256 * share).wait()
+    kernel = kernel_with_registers(gpu, vgprs + 1)
+    queue.dispatch(kernel, fitting, fitting).wait()
+    assert_stops(queue.dispatch_packet(kernel, fitting + 1, fitting + 1), "ERROR_INVALID_ISA")
+
+
+@pytest.mark.hsaref_requires("fault-reports")
+def test_the_registers_are_named_as_the_cause(gpu, queue):
+    """hsa.h: HSA_STATUS_ERROR_INVALID_ISA"""
+    with refused("ERROR_INVALID_ISA", "136 vector registers.* at most (256|768) work-items, not 1024"):
+        queue.dispatch(kernel_with_registers(gpu, 136), 1024, 1024).wait()
 
 
 def test_a_dispatch_with_a_null_kernel_object(packet, assert_stops):

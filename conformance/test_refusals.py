@@ -88,8 +88,9 @@ def test_static_and_dynamic_lds_that_together_are_too_much(gpu, run, x):
 
 def test_too_much_scratch(run):
     """hsa.h: private_segment_size"""
-    with refused("ERROR_OUT_OF_RESOURCES", "scratch"):
-        run("nothing", 1, 1, stack_size=1 << 20)
+    for size in (131060, 1 << 20):
+        with refused("ERROR_OUT_OF_RESOURCES", "scratch.* 131056"):
+            run("nothing", 1, 1, stack_size=size)
 
 
 def test_code_for_a_wrong_target(gpu, code):

@@ -8,8 +8,8 @@ from enum import IntEnum, IntFlag
 from hsaref.abi.layout import Layout
 
 QUEUE_ALIGNMENT = 64
-# The most scratch memory that ROCr gives a work-item.
-MAX_PRIVATE_SEGMENT_SIZE = 262128
+# The most scratch memory that ROCr gives a work-item: a 64th of MAX_WAVE_SCRATCH in its amd_gpu_agent.cpp.
+MAX_PRIVATE_SEGMENT_SIZE = 8387584 // 64
 
 
 class QueueType(IntEnum):

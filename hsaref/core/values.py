@@ -44,7 +44,8 @@ class Isa:
     wavefront_size: int = 64
     workgroup_max_size: int = 1024
     workgroup_max_dim: tuple[int, int, int] = (1024, 1024, 1024)
-    grid_max_dim: tuple[int, int, int] = (2**32 - 1, 2**32 - 1, 2**32 - 1)
+    # As in ROCr's isa.cpp. Older versions, such as ROCm 6.3's, say 2**32 - 1 for each axis.
+    grid_max_dim: tuple[int, int, int] = (2**31 - 1, 2**16 - 1, 2**16 - 1)
 
     @property
     def target_id(self) -> str:

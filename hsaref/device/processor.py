@@ -16,6 +16,7 @@ from enum import Enum
 from functools import cache
 from typing import TYPE_CHECKING, NamedTuple
 
+from hsaref.abi.descriptor import read_descriptor
 from hsaref.abi.packets import (
     PACKET_SIZE,
     BarrierAndPacket,
@@ -43,6 +44,7 @@ if TYPE_CHECKING:
 
 # Kernels of one queue that run side by side. Each has its own registers, so this bounds the engine's memory.
 MAX_OVERLAP = 32
+SIMDS_PER_COMPUTE_UNIT = 4
 
 _PROFILING = int(QueueProperty.ENABLE_PROFILING)
 _SIGNAL_SIZE = ctypes.sizeof(AmdSignal)
@@ -339,7 +341,25 @@ class PacketProcessor:
             return Status.ERROR_INVALID_ALLOCATION, f"{packet.group_segment_size} bytes of LDS are more than {limit}"
         if not packet.kernel_object:
             return Status.ERROR_INVALID_CODE_OBJECT, "its kernel object is null"
-        return None
+        return self._register_problem(packet.kernel_object, x * y * z)
+
+    def _register_problem(self, kernel_object: int, work_items: int) -> tuple[Status, str] | None:
+        """All waves of a workgroup share one compute unit, and those on each of its SIMDs share a register file."""
+        processor, memory = self.gpu.target.processor, self.gpu.memory
+        one_wave_on_each = SIMDS_PER_COMPUTE_UNIT * processor.wave_size
+        if work_items <= one_wave_on_each:
+            return None
+        try:
+            descriptor = read_descriptor(lambda at, size: memory.view(at, size).tobytes(), kernel_object)
+        except BadAddress:  # the engine says what is wrong with it
+            return None
+        vgprs = (descriptor.granulated_workitem_vgpr_count + 1) * processor.vgpr_granule
+        if work_items <= (most := processor.vgprs_per_lane // vgprs * one_wave_on_each):
+            return None
+        return Status.ERROR_INVALID_ISA, (
+            f"its kernel takes {vgprs} vector registers, so a compute unit holds a workgroup of at most {most} "
+            f"work-items, not {work_items}; use a smaller one, or compile with launch bounds of {work_items}"
+        )
 
     def _run(self, started: _Started, until: float) -> None:
         if started.grid.run(until):

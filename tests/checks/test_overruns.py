@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 
+import hsaref
 from tests.checks.support import TARGETS, fault, mnemonics
 
 WAIT = "\ns_waitcnt vmcnt(0) lgkmcnt(0)\n"
@@ -249,3 +250,28 @@ def test_a_scalar_load_is_judged_to_the_byte(machine, right, wrong):
 def test_a_scalar_load_that_starts_outside_is_no_widened_one(machine):
     run(machine, "s_load_dwordx2 s[8:9], s[4:5], 252" + WAIT)
     assert "0 bytes past" in str(caught(machine, "s_load_dwordx2 s[8:9], s[4:5], 256" + WAIT))
+
+
+class Followed(hsaref.Observer):
+    """Which s_nop instructions run while some check follows a value."""
+
+    def __init__(self):
+        self.nops = []
+
+    def on_instruction(self, step):
+        if step.instruction.name == "s_nop" and step.groups.tracers:
+            self.nops.append(step.instruction.fields["simm16"])
+
+
+@pytest.mark.parametrize(
+    ("body", "nops"),
+    [
+        (READ_NEXT + "s_nop 1\nv_and_b32 v2, 0, v2\nv_nop\ns_nop 2" + STORE, [1]),
+        (READ_NEXT + "s_nop 1\nv_mov_b32 v3, v2\nv_nop\ns_nop 2", [1]),
+        (f"s_load_dwordx4 s[8:11], s[4:5], 244\ns_nop 1{WAIT}v_mov_b32 v2, s10{STORE}", []),
+    ],
+)
+def test_following_stops_once_the_value_is_gone(machines, body, nops):
+    observer = Followed()
+    run(machines(checks="default", observers=[observer]), body)
+    assert observer.nops == nops
