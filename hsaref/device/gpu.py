@@ -1,8 +1,12 @@
 """What one simulated GPU keeps between dispatches."""
 
+from __future__ import annotations
+
+import os
 from collections import defaultdict
 from collections.abc import Callable
-from typing import Any
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
 
 import attrs
 
@@ -11,11 +15,18 @@ from hsaref.device.findings import Findings
 from hsaref.device.memory import AddressSpace, Region
 from hsaref.device.observer import Observers
 
+if TYPE_CHECKING:
+    from hsaref.device.native.runner import NativeEngine
+
 # The clocks of s_memrealtime and s_memtime.
 REAL_TIME_HERTZ = 100_000_000
 SHADER_HERTZ = 1_700_000_000
 GWS_RESOURCES = 64
 WAVES_PER_COMPUTE_UNIT = 32
+
+
+def default_engine() -> str:
+    return os.environ.get("ENGINE", "reference")
 
 
 class GwsResource:
@@ -37,8 +48,17 @@ class Gpu:
     findings: Findings = attrs.field(factory=Findings, repr=False)
     # Picks the order of workgroups and waves, if that is to be shuffled.
     seed: int | None = None
+    # "native" or "reference".
+    engine: str = attrs.field(factory=default_engine)
     gws: dict[int, GwsResource] = attrs.field(factory=lambda: defaultdict(GwsResource), init=False, repr=False)
     _code_generation: int = attrs.field(default=0, init=False)
+
+    @cached_property
+    def native_engine(self) -> NativeEngine:
+        """It takes a while to import, and only kernels need it."""
+        from hsaref.device.native.runner import NativeEngine
+
+        return NativeEngine(self.index, self.memory)
 
     def instruction_cache(self, region: Region) -> dict[object, Any]:
         """Where the engine keeps what it has decoded from a region."""

@@ -1,52 +1,57 @@
-"""Questions about what code may do next, answered from the code alone."""
+"""Questions about what code may do next, answered from the code alone. Places in it go by their offsets."""
 
 from collections.abc import Callable, Hashable
 from typing import TypeVar
 
-from hsaref.device.memory import Region
-from hsaref.isa import Encoding, IllegalInstruction, Instruction, decode
+from hsaref.isa import IllegalInstruction, Instruction, decode
+from hsaref.isa.effects import Flow, Memory, Transfer
 
 State = TypeVar("State", bound=Hashable)
+Code = bytes | memoryview
 
 _MOST_INSTRUCTIONS = 1024
-_LEAVES = ("s_endpgm", "s_setpc", "s_trap")
+
+
+def decode_at(code: Code, processor: str, offset: int) -> Instruction | None:
+    try:
+        return decode(code, offset, processor) if 0 <= offset < len(code) else None
+    except IllegalInstruction:
+        return None
 
 
 def can_reach(
-    code: Region, processor: str, pc: int, state: State, visit: Callable[[int, Instruction, State], State | bool]
+    code: Code, processor: str, offset: int, state: State, visit: Callable[[int, Instruction, State], State | bool]
 ) -> bool:
-    """Follow every way from `pc` on. `visit` says True at the goal, False to give up a way, or the state to go on with.
+    """Follow every way from an offset. `visit` says True at the goal, False to give up a way, or the state to go on with.
 
     Calls are stepped over, and the search is short.
     """
-    ways = [(pc, state)]
+    ways = [(offset, state)]
     seen: set[tuple[int, State]] = set()
     while ways and len(seen) < _MOST_INSTRUCTIONS:
-        pc, state = way = ways.pop()
-        if way in seen or not code.start <= pc < code.end:
+        offset, state = way = ways.pop()
+        if way in seen or (instruction := decode_at(code, processor, offset)) is None:
             continue
         seen.add(way)
-        try:
-            instruction = decode(code.data.data, pc - code.start, processor)
-        except IllegalInstruction:
-            continue
-        after = visit(pc, instruction, state)
+        after = visit(offset, instruction, state)
         if after is True:
             return True
-        if after is False or instruction.name.startswith(_LEAVES):
-            continue
-        next_pc = pc + instruction.size
-        if instruction.name != "s_branch":
-            ways.append((next_pc, after))
-        if instruction.encoding is Encoding.SOPP and (distance := instruction.branch_distance) is not None:
-            ways.append((next_pc + distance, after))
+        if after is not False:
+            ways += [(onward, after) for onward in instruction.successors(offset)]
     return False
 
 
-def compares_and_swaps(name: str) -> bool:
-    return "cmpswap" in name or "cmpst" in name
+def writes_memory(instruction: Instruction) -> bool:
+    return instruction.effects.transfer in (Transfer.STORE, Transfer.ATOMIC)
 
 
-def has_effect(name: str) -> bool:
-    is_spill = name.startswith(("scratch_", "buffer_store"))
-    return name == "s_barrier" or (not is_spill and any(word in name for word in ("_store", "ds_write", "_atomic")))
+def has_effect(instruction: Instruction) -> bool:
+    """Whether other waves could notice it. Stores to scratch and to buffers are taken for spills."""
+    effects = instruction.effects
+    is_spill = effects.transfer is Transfer.STORE and effects.memory in (Memory.SCRATCH, Memory.BUFFER)
+    return effects.flow is Flow.BARRIER or (writes_memory(instruction) and not is_spill)
+
+
+def is_flat_store(instruction: Instruction) -> bool:
+    """Unoptimised code keeps its variables in scratch, and reaches them by flat stores."""
+    return instruction.effects.memory is Memory.FLAT and instruction.effects.transfer is Transfer.STORE

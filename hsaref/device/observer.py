@@ -12,8 +12,7 @@ from hsaref.records.events import Copy, Doorbell, PacketRun, QueueStop, SignalEv
 
 if TYPE_CHECKING:
     from hsaref.codeobject import CodeObject
-    from hsaref.device.engine.accesses import Access
-    from hsaref.device.engine.events import Barrier, KernelRun, Step, Workgroups
+    from hsaref.device.events import Access, Barrier, KernelRun, Step, Workgroups
     from hsaref.device.memory import Region
     from hsaref.isa import Instruction
 

@@ -16,7 +16,7 @@ from numpy.typing import NDArray
 from hsaref.device.waves.lanes import WAVE_SIZE
 
 if TYPE_CHECKING:
-    from hsaref.device.engine.accesses import Access
+    from hsaref.device.events import Access
 
 BANKS = 32
 # The processors that have twice as many for a read.

@@ -20,7 +20,7 @@ if TYPE_CHECKING:
     from hsaref.core.kernel import Kernel
     from hsaref.core.queue import Queue
     from hsaref.core.runtime import Runtime
-    from hsaref.device.engine.events import KernelRun, Step, Workgroups
+    from hsaref.device.events import KernelRun, Step, Workgroups
     from hsaref.records.report import Place
 
 

@@ -14,8 +14,8 @@ from hsaref.text import printable
 from hsaref.tools import banks
 
 if TYPE_CHECKING:
-    from hsaref.device.engine.accesses import Access
-    from hsaref.device.engine.events import KernelRun, Step
+    from hsaref.device.events import Access
+    from hsaref.device.events import KernelRun, Step
     from hsaref.records.report import Place
 
 _BRANCHES = ("s_branch", "s_cbranch", "s_setpc", "s_swappc", "s_call")

@@ -12,7 +12,7 @@ from hsaref.records.events import Copy, Doorbell, PacketRun, QueueStop, SignalEv
 from hsaref.tools.trace_file import COPIES, HOST, Slice, TraceFile, packet_details, queue_track
 
 if TYPE_CHECKING:
-    from hsaref.device.engine.events import KernelRun
+    from hsaref.device.events import KernelRun
 
 # Of the changes that brought a signal to its value, the last so many get an arrow.
 MAX_ARROWS = 64

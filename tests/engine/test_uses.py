@@ -13,7 +13,7 @@ from hsaref.device.gpu import Gpu
 from hsaref.device.instructions import SEMANTICS, Site
 from hsaref.device.memory import AddressSpace, Region
 from hsaref.device.waves.batch import Batch
-from hsaref.device.waves.fault import Fault
+from hsaref.device.vocabulary.fault import Fault
 from hsaref.device.waves.lanes import unpack
 from hsaref.device.waves.mode import Mode
 from hsaref.device.waves.registers import EXEC, FIRST_SCALAR_BIT, M0, SCC, scalar_word, vector_word

@@ -14,8 +14,7 @@ from hsaref.device.checks.footprints import Footprint, Numbers, Ranges
 from hsaref.device.checks.sites import Site, site_of
 from hsaref.device.checks.timeline import Operation, Timeline
 from hsaref.device.engine import explain
-from hsaref.device.engine.accesses import Access
-from hsaref.device.engine.events import KernelRun
+from hsaref.device.events import Access, KernelRun
 from hsaref.device.findings import Findings
 from hsaref.device.memory import AddressSpace, Region
 from hsaref.device.observer import HostAccess

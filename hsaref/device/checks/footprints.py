@@ -5,7 +5,7 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from hsaref.device.engine.accesses import Access
+from hsaref.device.events import Access
 
 Numbers: TypeAlias = NDArray[Any]
 

@@ -8,8 +8,7 @@ from typing import NamedTuple
 from hsaref.abi.descriptor import read_descriptor
 from hsaref.abi.packets import KernelDispatchPacket
 from hsaref.device.engine import explain
-from hsaref.device.engine.accesses import Access
-from hsaref.device.engine.events import KernelRun
+from hsaref.device.events import Access, KernelRun
 from hsaref.device.findings import Findings
 from hsaref.device.memory import AddressSpace, BadAddress, Region
 from hsaref.device.observer import Observer

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from hsaref.device.checks.wave_order import TIME_SHIFT, Numbers, WaveOrder
-from hsaref.device.engine.accesses import Access
+from hsaref.device.events import Access
 from hsaref.device.waves.lanes import WAVE_SIZE, Vector, expand
 
 PAGE_BITS = 12

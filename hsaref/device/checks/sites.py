@@ -14,8 +14,7 @@ from hsaref.device.lookahead import State, can_reach, compares_and_swaps, has_ef
 from hsaref.isa import Instruction, Kind, Operand
 
 if TYPE_CHECKING:
-    from hsaref.device.engine.accesses import Access
-    from hsaref.device.engine.events import KernelRun
+    from hsaref.device.events import Access, KernelRun
 
 ADDRESS_ROLES = ("addr", "saddr", "vaddr", "sbase", "srsrc", "soffset")
 _ARITHMETIC = ("_add", "_sub", "_lshl", "_mad", "_mul", "_xor")

@@ -10,7 +10,7 @@ from hsaref.device.observer import Observer
 from hsaref.records.events import Copy, Doorbell, PacketRun, QueueStop, SignalEvent
 
 if TYPE_CHECKING:
-    from hsaref.device.engine.events import KernelRun
+    from hsaref.device.events import KernelRun
 
 
 class Operation:

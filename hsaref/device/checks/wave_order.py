@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hsaref.device.checks.sites import Site, marks_stores
-from hsaref.device.engine.events import KernelRun
+from hsaref.device.events import KernelRun
 
 Numbers: TypeAlias = NDArray[Any]
 

@@ -14,8 +14,7 @@ from hsaref.device.checks.sites import Site, site_of
 from hsaref.device.checks.spare_reads import SpareReads
 from hsaref.device.checks.wave_order import TIME_SHIFT, WAVE_BITS, WAVE_MASK, Numbers, WaveOrder
 from hsaref.device.engine import explain, waits
-from hsaref.device.engine.accesses import Access
-from hsaref.device.engine.events import Barrier, KernelRun, Step, Workgroups
+from hsaref.device.events import Access, Barrier, KernelRun, Step, Workgroups
 from hsaref.device.findings import Findings
 from hsaref.device.memory import Region
 from hsaref.device.observer import Observer

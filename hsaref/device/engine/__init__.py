@@ -1,4 +1,4 @@
-"""Runs a dispatch: each instruction across as many waves as are at it."""
+"""Runs a dispatch: what the two engines share, and the choice between them."""
 
 from hsaref.device.engine.grid import Grid
 from hsaref.device.gpu import Gpu

@@ -4,7 +4,7 @@ from hsaref.codeobject.kernels import KernelInfo
 from hsaref.device.engine.launch import Launch
 from hsaref.device.gpu import Gpu
 from hsaref.device.memory import BadAddress, Freed, Region
-from hsaref.device.waves.fault import Fault
+from hsaref.device.vocabulary.fault import Fault
 from hsaref.errors import Error
 from hsaref.isa import decode, disassemble
 from hsaref.records.report import Place, Report

@@ -2,19 +2,35 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
+from typing import Any
+
+import numpy as np
 
 from hsaref.abi.descriptor import DESCRIPTOR_SIZE, PRELOAD_PROLOGUE_SIZE, KernelDescriptor, read_descriptor
 from hsaref.abi.status import Status
 from hsaref.codeobject.targets import Processor
-from hsaref.device.engine.program import Program, RegisterCounts
+from hsaref.device.engine.layout import Layout, Numbering, Triple
+from hsaref.device.engine.program import shared_program
+from hsaref.device.engine.registers import RegisterCounts
 from hsaref.device.gpu import Gpu
-from hsaref.device.memory import BadAddress, Region
-from hsaref.device.waves.mode import Mode
+from hsaref.device.memory import SCRATCH_BASE, BadAddress, Region
+from hsaref.device.vocabulary.mode import Mode
+from hsaref.device.vocabulary.registers import (
+    FLAT_SCRATCH,
+    GWS_TICKET,
+    POISON,
+    PRIORITY,
+    SCALAR_SLOTS,
+    SCC,
+    UNUSED_SLOT,
+)
+from hsaref.device.vocabulary.values import U4, WORD
 from hsaref.errors import HsaError
 
-if TYPE_CHECKING:
-    from hsaref.device.engine.layout import Layout
+# The layouts of so many of a kernel's last dispatches are kept.
+_REMEMBERED_LAYOUTS = 64
+# So much of a kernel's code is compared with the copy that an earlier kernel took of their region.
+_COMPARED_BYTES = 1 << 20
 
 # What the descriptor can ask for, in the order that it then stands in.
 USER_SGPRS = (
@@ -42,6 +58,30 @@ def _invalid(address: int, reason: str) -> HsaError:
     return HsaError(Status.ERROR_INVALID_CODE_OBJECT, f"the packet's kernel object {address:#x} {reason}")
 
 
+def _system_sgprs(descriptor: KernelDescriptor, processor: Processor) -> tuple[bytes, tuple[int, ...]]:
+    """The scalar registers before the user SGPRs are filled in; and the slots of the workgroup's x, y, z and info."""
+    scalars, slots, free = np.full(SCALAR_SLOTS, POISON, U4), [], descriptor.user_sgpr_count
+    scalars[[SCC, PRIORITY, GWS_TICKET]] = 0
+    for name in ("id_x", "id_y", "id_z", "info"):
+        is_wanted = getattr(descriptor, f"enable_sgpr_workgroup_{name}")
+        slots.append(free if is_wanted else UNUSED_SLOT)
+        free += is_wanted
+    if processor.architected_flat_scratch:
+        scalars[FLAT_SCRATCH : FLAT_SCRATCH + 2] = SCRATCH_BASE & WORD, SCRATCH_BASE >> 32
+    elif descriptor.enable_private_segment:
+        scalars[free] = 0  # the wave's offset in scratch
+    return scalars.tobytes(), tuple(slots)
+
+
+def _copy_of(gpu: Gpu, code: Region, offset: int) -> bytes:
+    """The bytes of a region of code. Its kernels share one copy, unless a later one was written after that was taken."""
+    cache, part = gpu.instruction_cache(code), slice(offset, offset + _COMPARED_BYTES)
+    if bytes not in cache or cache[bytes][part] != code.data[part].tobytes():
+        cache[bytes] = code.data.tobytes()
+    copy: bytes = cache[bytes]
+    return copy
+
+
 class Kernel:
     def __init__(self, gpu: Gpu, address: int) -> None:
         self.descriptor = descriptor = read_descriptor(lambda at, size: gpu.memory.view(at, size).tobytes(), address)
@@ -52,16 +92,32 @@ class Kernel:
         if descriptor.kernarg_preload_spec_length and gpu.target.processor.kernarg_preload:
             self.entry += PRELOAD_PROLOGUE_SIZE
         self.counts = _register_counts(descriptor, gpu.target.processor)
-        self.program = Program(gpu, code, self.entry, self.counts)
+        processor = gpu.target.processor
+        self.wave_size = 32 if descriptor.enable_wavefront_size32 and processor.wave_size == 32 else 64
+        self.memory, self.code_start = gpu.memory, code.start
+        offset = self.entry - code.start
+        self.program = shared_program(_copy_of(gpu, code, offset), offset, gpu.target, self.counts, self.wave_size)
         self.user_sgprs = [name for name in USER_SGPRS if getattr(descriptor, f"enable_sgpr_{name}")]
-        # The layout of its last dispatch, under that dispatch's sizes: the next often has the same.
-        self.last_layout: dict[object, Layout] = {}
+        self.preloaded_bytes = 4 * descriptor.kernarg_preload_spec_length
+        self.scalars, self.id_slots = _system_sgprs(descriptor, processor)
+        dimensions, is_architected = descriptor.enable_vgpr_workitem_id + 1, processor.architected_flat_scratch
+        self._numbering = Numbering(self.wave_size, dimensions, processor.packed_workitem_ids, is_architected)
+        self._layouts: dict[tuple[Triple, Triple], Layout] = {}
+        # What the engines derive from it, by owner.
+        self.derived: dict[object, Any] = {}
         self.mode = (
             descriptor.float_mode
             | Mode.DX10_CLAMP * descriptor.enable_dx10_clamp
             | Mode.IEEE * descriptor.enable_ieee_mode
             | Mode.FP16_OVERFLOW * descriptor.fp16_ovfl
         )
+
+    def layout(self, grid: Triple, workgroup: Triple) -> Layout:
+        if (grid, workgroup) not in self._layouts:
+            if len(self._layouts) == _REMEMBERED_LAYOUTS:
+                del self._layouts[next(iter(self._layouts))]
+            self._layouts[grid, workgroup] = Layout(grid, workgroup, self._numbering)
+        return self._layouts[grid, workgroup]
 
 
 def kernel_at(gpu: Gpu, region: Region | None, address: int) -> Kernel:

@@ -1,243 +1,173 @@
-"""Machine code as blocks of steps, decoded and bound when a wave first gets there."""
+"""Machine code as blocks of instructions, decoded when a wave first gets there.
+
+Code is known by its bytes and places in it by their offsets, so all the runtimes of a process share what is decoded.
+"""
 
 from __future__ import annotations
 
-from functools import partial
-from typing import TYPE_CHECKING, NamedTuple
+import threading
+from collections import OrderedDict
+from typing import Any, NamedTuple
 
+import attrs
+
+from hsaref.codeobject.targets import Target
 from hsaref.device.engine import waits
-from hsaref.device.gpu import Gpu
-from hsaref.device.instructions import SEMANTICS, Site, Step, indexing
-from hsaref.device.instructions.compose import fused
-from hsaref.device.instructions.control import branch_target
-from hsaref.device.instructions.refused import refusal
-from hsaref.device.instructions.table import Semantics
-from hsaref.device.memory import Region
-from hsaref.device.waves.batch import Batch
-from hsaref.device.waves.fault import Fault, unsupported
-from hsaref.device.waves.mode import Mode
-from hsaref.device.waves.registers import EVERYTHING, FLAT_SCRATCH, Needs
-from hsaref.isa import Encoding, IllegalInstruction, Instruction, Kind, decode
+from hsaref.device.engine.registers import RegisterCounts, indexed
+from hsaref.device.vocabulary.mode import Mode
+from hsaref.isa import IllegalInstruction, Instruction, decode
+from hsaref.isa.effects import LANE_UNITS, Flow, Trait, Transfer
 
-if TYPE_CHECKING:
-    from hsaref.device.engine.liveness import Liveness
-
-# The engine looks at the clock, and for Ctrl-C, only between blocks. This limits the sum of `_work` in one.
-LONGEST_BLOCK = 128
-# After this many runs, fusing a block's steps would have paid for itself.
-HOT = 400
-# Masking has cost about as much as a liveness analysis after so many waves have run a block under it. Each such run
-# counts for some more waves than it has, for Python's part.
-MUCH_MASKING, BLOCK_OVERHEAD = 2000, 32
-# In these modes, instructions don't use the registers that they name.
-_REDIRECTING = Mode.GPR_INDEXING | Mode.VSKIP
+# Engines look at the clock only between blocks. This limits the sum of `_work` in one.
+LONGEST_BLOCK = 512
+# The process keeps the programs of the code that it has run last, up to so many pieces of code and so many bytes.
+MOST_CODES, MOST_CODE_BYTES = 512, 256 << 20
 
 
-class RegisterCounts(NamedTuple):
-    """The registers that a kernel's descriptor gives each wave."""
+class Decoded(NamedTuple):
+    """One place in the code."""
 
-    sgprs: int
-    vgprs: int
-    agprs: int
-
-
-class Entry(NamedTuple):
-    pc: int
+    offset: int
+    size: int
     # None where the bytes are no instruction.
     instruction: Instruction | None
-    step: Step | None
+    # What a wave really runs there, if anything. It differs only where there is a `mistake`.
+    effective: Instruction | None
+    # A bad instruction is no fault until a wave runs it. This is the fault's kind and cause.
+    mistake: tuple[str, str] | None = None
 
 
 class Block:
-    """Instructions that run one after another."""
+    """Instructions that run one after another. Only the last may jump, stop the wave or change its mode."""
 
-    __slots__ = (
-        "approximate",
-        "end",
-        "entries",
-        "is_tight_loop",
-        "needs_lds_waits",
-        "steps",
-        "until_hot",
-        "verdicts",
-        "waits",
-    )
+    __slots__ = ("approximate", "decoded", "end", "mode", "needs_lds_waits", "polls", "start", "verdicts", "work")
 
-    def __init__(self, entries: list[Entry], end: int) -> None:
-        self.entries = entries
-        self.steps = tuple(entry.step for entry in entries if entry.step)
-        self.end = end
-        self.until_hot = HOT
-        # Whether it is hot, and ends with a branch to its own start.
-        self.is_tight_loop = False
-        names = {entry.instruction.name for entry in entries if entry.instruction}
-        self.approximate = {name for name in names if name in SEMANTICS and SEMANTICS[name].approximate}
-        # For each state of the wait counters that waves have come in with, the one that they leave with.
-        self.verdicts: dict[int, tuple[int, list[waits.MissingWait]]] = {}
-        # The same, where there is nothing else to be done.
-        self.waits: dict[int, int] = {}
+    def __init__(self, start: int, mode: int, decoded: list[Decoded], end: int) -> None:
+        self.start, self.mode, self.decoded, self.end = start, mode, decoded, end
+        instructions = [each.instruction for each in decoded if each.instruction]
+        self.work = sum(map(_work, instructions))
+        self.approximate = {each.name for each in instructions if Trait.APPROXIMATE in each.effects.traits}
+        # Whether it can see what another wave or the host has written. A loop that does may be waiting for that.
+        self.polls = any(map(_polls, instructions))
         self.needs_lds_waits = False
-
-    def skip_needless_masking(self, liveness: Liveness) -> None:
-        """Before each change of EXEC, say which registers matter. Observers run `entries`, and so see them all."""
-        steps: list[Step] = []
-        for pc, _, step in self.entries:
-            if pc in liveness.changes_exec:
-                steps.append(partial(_need, liveness.needs(pc).idle))
-            steps += [step] if step else []
-        self.steps, self.until_hot = tuple(steps), HOT
-
-    def fuse(self) -> None:
-        self.steps, self.until_hot = tuple(fused(self.steps)), 0
-        last = self.entries[-1].instruction if self.entries else None
-        if last and last.encoding is Encoding.SOPP and (distance := last.branch_distance) is not None:
-            self.is_tight_loop = self.end + distance == self.entries[0].pc
-
-    def pc_of(self, step: Step) -> int:
-        return next(entry.pc for entry in self.entries if entry.step is step)
-
-
-def _need(registers: int, batch: Batch) -> None:
-    batch.idle_needs = registers
-
-
-def _raising(kind: str, cause: str) -> Step:
-    """A bad instruction is no fault until a wave runs it."""
-
-    def step(batch: Batch) -> None:
-        raise Fault(kind, cause)
-
-    return step
+        # For each state of the wait counters that waves have come in with: the one that they leave with, and the waits
+        # that are missing on the way.
+        self.verdicts: dict[int, tuple[int, list[waits.MissingWait]]] = {}
 
 
 def _work(instruction: Instruction) -> int:
-    """Roughly how long it takes on many waves, by the vector registers that it names."""
-    dwords = sum(each.dwords for each in instruction.operands.values() if each.kind in (Kind.VGPR, Kind.AGPR))
-    return max(1, dwords) * (4 if "atomic" in instruction.name or "mfma" in instruction.name else 1)
+    """Roughly how long it takes, by the registers that it names."""
+    if instruction.effects.unit not in LANE_UNITS:
+        return 1
+    dwords = sum(operand.dwords for operand in instruction.operands.values())
+    return max(1, dwords) * (4 if instruction.effects.transfer is Transfer.ATOMIC or dwords > 8 else 1)
 
 
+def _polls(instruction: Instruction) -> bool:
+    effects, fields = instruction.effects, instruction.fields
+    if effects.transfer is Transfer.LOAD:
+        return bool(fields.get("glc") or fields.get("scc"))
+    return Trait.CLOCK in effects.traits or (effects.transfer is Transfer.ATOMIC and bool(instruction.late_result))
+
+
+def _ends_block(instruction: Instruction) -> bool:
+    effects = instruction.effects
+    return effects.flow is not Flow.NEXT or "mode" in effects.writes or "may_change_index" in instruction.fields
+
+
+@attrs.define(eq=False)
 class Program:
     """The blocks of one kernel, and of all that it calls."""
 
-    def __init__(self, gpu: Gpu, home: Region, entry: int, counts: RegisterCounts) -> None:
-        self._memory = gpu.memory
-        self._processor = gpu.target.processor
-        self._home = (home.start, home.end)
-        self._entry = entry
-        self._counts = counts
-        self._masking = 0
-        self.liveness: Liveness | None = None
-        self.blocks: dict[tuple[int, int], Block] = {}
-        # Blocks end before these, so that waves which took different ways meet again.
-        self._branch_targets: set[int] = set()
-        # For the head of each loop, the end of the last branch back to it.
-        self.loop_ends: dict[int, int] = {}
-        # States of the wait counters are numbered, to be quick to compare. 0 is nothing in flight.
-        self._states = [waits.InFlight()]
-        self._state_numbers = {waits.InFlight(): 0}
+    code: bytes = attrs.field(repr=False)
+    target: Target
+    counts: RegisterCounts
+    wave_size: int
+    # Threads of different runtimes may come to new code at the same time.
+    lock: threading.RLock = attrs.field(factory=threading.RLock, init=False)
+    # What the native engine and the checks derive from it, by owner.
+    derived: dict[object, Any] = attrs.field(factory=dict, init=False, repr=False)
+    _decoded: dict[tuple[int, int], Decoded] = attrs.field(factory=dict, init=False, repr=False)
+    _blocks: dict[tuple[int, int], Block] = attrs.field(factory=dict, init=False, repr=False)
+    _parts: dict[tuple[Block, int], Block] = attrs.field(factory=dict, init=False, repr=False)
+    # States of the wait counters are numbered, to be quick to compare. 0 is nothing in flight.
+    _states: list[waits.InFlight] = attrs.field(factory=lambda: [waits.NOTHING], init=False, repr=False)
+    _state_numbers: dict[waits.InFlight, int] = attrs.field(factory=lambda: {waits.NOTHING: 0}, init=False, repr=False)
 
-    def note_masking(self, waves: int) -> None:
-        """Some waves are to run a block with lanes off. After enough of that, find out which registers are live."""
-        self._masking += waves + BLOCK_OVERHEAD
-        if self._masking > MUCH_MASKING and (code := self._memory.find(self._entry)):
-            from hsaref.device.engine.liveness import Liveness
+    def block(self, offset: int, mode: int) -> Block:
+        if (offset, mode) not in self._blocks:
+            with self.lock:
+                self._blocks.setdefault((offset, mode), self.decode_block(self.code, 0, offset, mode))
+        return self._blocks[offset, mode]
 
-            self.liveness = Liveness(code, self._processor.name, self._entry)
-            for (_, mode), block in self.blocks.items():
-                self._use_liveness(block, mode)
+    def part(self, block: Block, end: int) -> Block:
+        """The start of a block, up to a place where other waves may join."""
+        if (block, end) not in self._parts:
+            part = Block(block.start, block.mode, [each for each in block.decoded if each.offset < end], end)
+            part.needs_lds_waits = block.needs_lds_waits
+            self._parts.setdefault((block, end), part)
+        return self._parts[block, end]
 
-    def _use_liveness(self, block: Block, mode: int) -> None:
-        if self.liveness and not mode & _REDIRECTING:
-            block.skip_needless_masking(self.liveness)
-
-    def needs(self, pc: int, mode: int) -> Needs:
-        return self.liveness.needs(pc) if self.liveness and not mode & _REDIRECTING else EVERYTHING
-
-    def block(self, pc: int, mode: int) -> Block:
-        if block := self.blocks.get((pc, mode)):
-            return block
-        region = self._memory.find(pc)
-        if region is None or not region.executable:
-            kind = "use-after-free" if region is None and self._memory.find_freed(pc) else "out-of-bounds"
-            raise Fault(kind, "instruction fetch from memory that holds no code,", address=pc % (1 << 64))
-        block = self._decode(region, pc, Mode(mode))
-        instructions = [entry.instruction for entry in block.entries if entry.instruction]
-        block.needs_lds_waits = waits.needs_lds_waits(region, block.end, instructions)
-        self._use_liveness(block, mode)
-        # Code in another code object may be unloaded while this one lives on.
-        if self._home[0] <= pc < self._home[1]:
-            self.blocks[pc, mode] = block
+    def decode_block(self, code: bytes | memoryview, first: int, start: int, mode: int) -> Block:
+        """From code whose first byte has the offset `first`. That is 0, unless the kernel calls into other code."""
+        decoded: list[Decoded] = []
+        offset, work, cache = start, 0, self._decoded if code is self.code else {}
+        while work < LONGEST_BLOCK:
+            if (offset, mode) not in cache:
+                cache[offset, mode] = self._decode(code, offset - first, offset, mode)
+            each = cache[offset, mode]
+            offset += each.size
+            if each.instruction and mode & Mode.VSKIP and each.instruction.effects.unit in LANE_UNITS:
+                continue
+            decoded.append(each)
+            if each.instruction is None or _ends_block(each.instruction) or offset - first >= len(code):
+                break
+            work += _work(each.instruction)
+        block = Block(start, mode, decoded, offset)
+        instructions = [each.instruction for each in decoded if each.instruction]
+        block.needs_lds_waits = waits.needs_lds_waits(code, offset - first, instructions)
         return block
 
-    def _decode(self, region: Region, pc: int, mode: Mode) -> Block:
-        entries: list[Entry] = []
-        code, work = region.data.data, 0
-        while True:
-            try:
-                instruction = decode(code, pc - region.start, self._processor.name)
-            except IllegalInstruction as error:
-                return Block([*entries, Entry(pc, None, _raising("illegal-instruction", str(error)))], pc)
-            if indexing.is_skipped(instruction, mode):
-                pc += instruction.size
-                continue
-            instruction = indexing.indexed(instruction, mode)
-            site = Site(instruction, pc, mode, self._processor)
-            try:
-                semantics = self._semantics(site)
-                entries.append(Entry(pc, instruction, semantics.bind(site)))
-            except Fault as fault:
-                return Block([*entries, Entry(pc, instruction, _raising(fault.kind, fault.cause))], pc)
-            if instruction.encoding is Encoding.SOPP and "branch" in instruction.name:
-                self._note_branch(site)
-            pc = site.next_pc
-            work += _work(instruction)
-            is_last = semantics.ends_block or work >= LONGEST_BLOCK
-            if is_last or pc in self._branch_targets or pc >= region.end:
-                return Block(entries, pc)
-
-    def _note_branch(self, site: Site) -> None:
-        target = branch_target(site)
-        self._branch_targets.add(target)
-        if target <= site.pc:
-            self.loop_ends[target] = max(site.next_pc - 1, self.loop_ends.get(target, 0))
-
-    def _semantics(self, site: Site) -> Semantics:
-        name = site.instruction.name
-        if name not in SEMANTICS:
-            reason = refusal(site.instruction.opcode)
-            raise unsupported(f"{name}, {reason}" if reason else name)
-        self._check_registers(site.instruction)
-        return indexing.watching_m0(SEMANTICS[name], site)
-
-    def _check_registers(self, instruction: Instruction) -> None:
-        for operand in instruction.operands.values():
-            if operand.kind is Kind.VGPR:
-                letter, count = "v", self._counts.vgprs
-            elif operand.kind is Kind.AGPR:
-                letter, count = "a", self._counts.agprs
-            elif operand.kind is Kind.SGPR and operand.index < FLAT_SCRATCH:
-                letter, count = "s", self._counts.sgprs
-            else:
-                continue
-            if (last := operand.index + operand.dwords - 1) >= count:
-                cause = (
-                    f"{letter}{last} is beyond the {count} {operand.kind.name}s that the kernel's descriptor asks for"
-                )
-                raise Fault("register-out-of-range", cause)
+    def _decode(self, code: bytes | memoryview, at: int, offset: int, mode: int) -> Decoded:
+        try:
+            instruction = indexed(decode(code, at, self.target.processor.name), mode)
+        except IllegalInstruction as error:
+            return Decoded(offset, 0, None, None, ("illegal-instruction", str(error)))
+        effective, cause = self.counts.confine(instruction)
+        return Decoded(
+            offset, instruction.size, instruction, effective, ("register-out-of-range", cause) if cause else None
+        )
 
     def waits_after(self, block: Block, number: int) -> tuple[int, list[waits.MissingWait]]:
         """The state of the wait counters after a block, given the one before; and the waits that the block lacks."""
         if number not in block.verdicts:
             state, lacking = self._states[number], []
-            for pc, instruction, _ in block.entries:
-                if instruction:
-                    if missing := waits.missing(state, instruction, pc):
+            for each in block.decoded:
+                if each.instruction:
+                    if missing := waits.missing(state, each.instruction, each.offset):
                         lacking.append(missing)
-                    state = waits.advance(state, instruction, pc)
-            if state not in self._state_numbers:
-                self._state_numbers[state] = len(self._states)
-                self._states.append(state)
+                    state = waits.advance(state, each.instruction, each.offset)
+            with self.lock:
+                if state not in self._state_numbers:
+                    self._states.append(state)
+                    self._state_numbers[state] = len(self._states) - 1
             block.verdicts[number] = self._state_numbers[state], lacking
-            if not lacking and not block.needs_lds_waits:
-                block.waits[number] = self._state_numbers[state]
         return block.verdicts[number]
+
+
+_lock = threading.Lock()
+_known: OrderedDict[bytes, tuple[bytes, dict[object, Program]]] = OrderedDict()
+
+
+def shared_program(code: bytes, entry: int, target: Target, counts: RegisterCounts, wave_size: int) -> Program:
+    """The program of the kernel at an offset in some code. It is the same one in every runtime that loads that code."""
+    with _lock:
+        if code not in _known:
+            _known[code] = code, {}
+            while len(_known) > MOST_CODES or (len(_known) > 1 and sum(map(len, _known)) > MOST_CODE_BYTES):
+                _known.popitem(last=False)
+        _known.move_to_end(code)
+        code, programs = _known[code]
+        if (key := (entry, target, counts, wave_size)) not in programs:
+            programs[key] = Program(code, target, counts, wave_size)
+        return programs[key]

@@ -8,52 +8,57 @@ from __future__ import annotations
 import hashlib
 from collections import defaultdict
 from collections.abc import Iterable
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy.typing import NDArray
 
-from hsaref.device.engine.cohort import Cohort, Outcome
+from hsaref.device.engine.runner import Outcome, Runner
 from hsaref.device.observer import Observer
-from hsaref.device.waves.registers import Pair
+from hsaref.isa.effects import Trait
 
 if TYPE_CHECKING:
-    from hsaref.device.engine.accesses import Access
-    from hsaref.device.engine.events import Step
+    from hsaref.device.events import Access, Step
     from hsaref.device.gpu import Gpu
+    from hsaref.device.reference.watch import Watchers
     from hsaref.isa import Instruction
 
 # The rounds within which a state must come back. A loop that neither polls nor sleeps is most likely at work.
-ROUNDS = {Outcome.POLLED: 64, Outcome.SLEPT: 64, Outcome.RAN_LONG: 2}
-_REACH_OUTSIDE = ("s_memtime", "s_memrealtime", "s_sendmsg")
+ROUNDS = {Outcome.POLLED: 64, Outcome.SLEPT: 64, Outcome.RAN_LONG: 4}
 
 
 class SpinProbe(Observer):
-    """It only looks, so the order in which waves run stays the same."""
+    """Watching accesses is slow, so it starts on that only once some waves' registers have come back."""
 
-    def __init__(self, gpu: Gpu) -> None:
+    def __init__(self, gpu: Gpu, watchers: Watchers) -> None:
         self._gpu = gpu
+        self._watchers = watchers
+        self._is_watching = False
         self._gws = self._gws_state()
         self._before: dict[Access, NDArray[np.uint8]] = {}
-        self._states: dict[Cohort, set[bytes]] = defaultdict(set)
-        self._repeating: set[Cohort] = set()
+        self._states: dict[Runner, set[bytes]] = defaultdict(set)
+        self._repeating: set[Runner] = set()
         self.saw_progress = False
 
-    def has_proven(self, cohorts: Iterable[Cohort]) -> bool:
-        return self._repeating.issuperset(cohorts) and self._gws == self._gws_state()
+    def has_proven(self, runners: Iterable[Runner]) -> bool:
+        return self._repeating.issuperset(runners) and self._gws == self._gws_state()
 
-    def end_round(self, cohort: Cohort, outcome: Outcome) -> None:
-        if self.saw_progress or cohort in self._repeating:
+    def end_round(self, runner: Runner, outcome: Outcome) -> None:
+        if self.saw_progress or runner in self._repeating:
             return
-        states, state = self._states[cohort], _fingerprint(cohort)
-        if state in states:
-            self._repeating.add(cohort)
+        states, state = self._states[runner], _fingerprint(runner)
+        if state in states and self._is_watching:
+            self._repeating.add(runner)
+        elif state in states:
+            self._is_watching = True
+            self._watchers.admit(self)
+            self._states.clear()
         elif len(states) >= ROUNDS[outcome]:
             self.saw_progress = True
         states.add(state)
 
     def wants(self, pc: int, instruction: Instruction) -> bool:
-        return instruction.name.startswith(_REACH_OUTSIDE)
+        return not instruction.effects.traits.isdisjoint((Trait.CLOCK, Trait.MESSAGE))
 
     def on_instruction(self, step: Step) -> None:
         self.saw_progress = True
@@ -70,25 +75,12 @@ class SpinProbe(Observer):
         return {number: dict(vars(resource)) for number, resource in self._gpu.gws.items()}
 
 
-def _fingerprint(cohort: Cohort) -> bytes:
-    digest = hashlib.sha256()
+def _fingerprint(runner: Runner) -> bytes:
+    """At the end of a round, when the cohort has the registers of every wave.
 
-    def add(name: object, value: Any) -> None:
-        if isinstance(value, Pair):
-            name, value = (name, value.first), value.value
-        array = np.asarray(value)
-        digest.update(repr((name, array.shape, array.dtype.str)).encode())
-        digest.update(array.tobytes())
-
-    residents, batch = cohort.residents, cohort.batch
-    files: list[dict[int, Any]] = [residents.scalars.values, residents.vectors.values]
-    if batch is not None:
-        batch.settle()
-        files += [batch.s, batch.v]
-    for number, file in enumerate(files):
-        for slot in sorted(file):
-            add((number, slot), file[slot])
-    for position, waves, is_at_barrier in sorted(cohort.positions(), key=lambda each: (each[0], each[2])):
-        add((position, is_at_barrier), np.sort(waves))
-    add("scratch", residents.used_scratch)
+    A turn may end anywhere in a loop, so the places of the waves are part of it.
+    """
+    cohort, digest = runner.cohort, hashlib.sha256(repr(sorted(runner.gatherings())).encode())
+    for part in (cohort.scalars, cohort.vectors, cohort.used_scratch):
+        digest.update(part.tobytes())
     return digest.digest()

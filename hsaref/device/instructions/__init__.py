@@ -31,6 +31,7 @@ from hsaref.device.instructions import (  # noqa: F401
     video,
     wave_sync,
 )
+from hsaref.device.instructions.execution import execute
 from hsaref.device.instructions.table import DEFINITIONS
 
-__all__ = ["DEFINITIONS"]
+__all__ = ["DEFINITIONS", "execute"]

@@ -71,7 +71,9 @@ class _Addressing:
         self.index = wave.read("vaddr") if self.is_indexed else np.uint32(0)
         self.scalar_offset = wave.read("soffset")
         # These two add up in 32 bits. The later dwords of an access do not wrap around.
-        self.offset = bits(wave.immediate("offset")) + (wave.read("vaddr", at=self.is_indexed) if wave.fields["offen"] else 0)
+        self.offset = bits(wave.immediate("offset")) + (
+            wave.read("vaddr", at=self.is_indexed) if wave.fields["offen"] else 0
+        )
 
     def lanes(self, at: int, size: int) -> Value:
         """The active lanes for which the part of the access that starts `at` bytes in is in range."""
@@ -122,15 +124,23 @@ def access(wave: Wave, size: int, move: Move, is_formatted: bool = False, is_ato
 
     def in_pieces() -> list[Value]:
         starts = range(0, size, piece)
-        return [word for at in starts for word in move(Space.GLOBAL, addressing.general(at), addressing.lanes(at, piece), at, piece)]
+        return [
+            word
+            for at in starts
+            for word in move(Space.GLOBAL, addressing.general(at), addressing.lanes(at, piece), at, piece)
+        ]
 
     def in_global_memory() -> list[Value]:
         lanes = addressing.lanes(0, size)
         is_scattered = resource.is_swizzled | resource.adds_lane | (lanes != addressing.lanes(0, piece))
-        return wave.branch(is_scattered, in_pieces, lambda: move(Space.GLOBAL, addressing.linear(), lanes, 0, size), is_rare=True)
+        return wave.branch(
+            is_scattered, in_pieces, lambda: move(Space.GLOBAL, addressing.linear(), lanes, 0, size), is_rare=True
+        )
 
     def in_scratch() -> list[Value]:
         return move(Space.SCRATCH, addressing.in_scratch(), wave.active, 0, size)
 
     # From gfx942 on, scratch has instructions of its own.
-    return wave.branch(is_in_scratch(resource.base), in_scratch, in_global_memory, wave.processor.architected_flat_scratch)
+    return wave.branch(
+        is_in_scratch(resource.base), in_scratch, in_global_memory, wave.processor.architected_flat_scratch
+    )

@@ -13,7 +13,23 @@ from hsaref.device.instructions.modifiers import WORD_0, WORD_1
 from hsaref.device.instructions.table import define
 from hsaref.device.vocabulary.fault import Fault
 from hsaref.device.vocabulary.mode import Rounding
-from hsaref.device.vocabulary.values import F2, F4, F8, I2, I4, I8, U2, U4, Value, bits, clip, maximum, rint, select, signed
+from hsaref.device.vocabulary.values import (
+    F2,
+    F4,
+    F8,
+    I2,
+    I4,
+    I8,
+    U2,
+    U4,
+    Value,
+    bits,
+    clip,
+    maximum,
+    rint,
+    select,
+    signed,
+)
 from hsaref.device.vocabulary.wave import Wave
 from hsaref.isa import Encoding
 

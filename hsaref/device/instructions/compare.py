@@ -6,7 +6,14 @@ from typing import Any
 
 import numpy as np
 
-from hsaref.device.instructions.float_bits import exponent_field, is_infinite, is_nan, is_negative, is_signalling, magnitude_bits
+from hsaref.device.instructions.float_bits import (
+    exponent_field,
+    is_infinite,
+    is_nan,
+    is_negative,
+    is_signalling,
+    magnitude_bits,
+)
 from hsaref.device.instructions.types import F16, F32, F64, FLOATS, I16, I32, I64, U16, U32, U64, Mask, T
 from hsaref.device.instructions.vector import vector
 from hsaref.device.vocabulary.values import U4, Value, select

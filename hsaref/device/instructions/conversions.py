@@ -9,7 +9,25 @@ from hsaref.device.instructions.types import B16, B32, F16, F32, F64, I16, I32, 
 from hsaref.device.instructions.vector import read_source, vector
 from hsaref.device.vocabulary.mode import Rounding
 from hsaref.device.vocabulary.values import (
-    F2, F4, F8, I2, I4, U1, U2, U4, Dtype, Value, bits, ceil, clip, floor, join, maximum, rint, select, trunc,
+    F2,
+    F4,
+    F8,
+    I2,
+    I4,
+    U1,
+    U2,
+    U4,
+    Dtype,
+    Value,
+    bits,
+    ceil,
+    clip,
+    floor,
+    join,
+    maximum,
+    rint,
+    select,
+    trunc,
 )
 from hsaref.device.vocabulary.wave import Wave
 

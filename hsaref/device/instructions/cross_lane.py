@@ -47,7 +47,7 @@ def ds_bpermute_b32(wave: Wave) -> None:
 @instruction()
 def ds_permute_b32(wave: Wave) -> None:
     """Each active lane sends its value. The highest sender wins, and a lane that is sent nothing gets 0."""
-    wave.write("vdst", send(wave.read("data0"), _named_lanes(wave), wave.active))
+    wave.write("vdst", send(wave.read("data0"), _named_lanes(wave), wave.active, wave.lane))
 
 
 def _swizzle_source(control: int, lane: int) -> int:
@@ -75,6 +75,8 @@ def _swap_rows(wave: Wave, row: int) -> None:
     partners, is_odd = wave.lane ^ row, wave.lane & row != 0
     has_partner = np.True_ if wave.fields.get("fi") else permute(wave.active, partners)
     writers = wave.active if wave.fields.get("bound_ctrl") else wave.active & has_partner
-    to_destination, to_source = (select(has_partner, permute(wave.read(role), partners), 0) for role in ("src0", "vdst"))
+    to_destination, to_source = (
+        select(has_partner, permute(wave.read(role), partners), 0) for role in ("src0", "vdst")
+    )
     wave.write("vdst", to_destination, lanes=writers & is_odd)
     wave.write("src0", to_source, lanes=writers & ~is_odd)

@@ -13,7 +13,14 @@ import numpy as np
 
 from hsaref.device.instructions import rounding
 from hsaref.device.instructions.float_bits import (
-    default_nan, exponent_field, flushed, is_finite, is_nan, is_negative, quieted, with_sign,
+    default_nan,
+    exponent_field,
+    flushed,
+    is_finite,
+    is_nan,
+    is_negative,
+    quieted,
+    with_sign,
 )
 from hsaref.device.instructions.types import F16, F32, F64, Half, Mask, T, Vcc, WaveMode
 from hsaref.device.instructions.vector import vector
@@ -71,7 +78,9 @@ def _fixup(direction: Rounding, quotient: Value, denominator: Value, numerator: 
     result = select(vanishes, least, result)
 
     to_zero, to_infinity = (numerator == 0) | ~is_finite(denominator), (denominator == 0) | ~is_finite(numerator)
-    result = select(to_zero, select(to_infinity, default_nan(quotient.dtype), zero), select(to_infinity, infinity, result))
+    result = select(
+        to_zero, select(to_infinity, default_nan(quotient.dtype), zero), select(to_infinity, infinity, result)
+    )
     return select(is_nan(numerator), quieted(numerator), select(is_nan(denominator), quieted(denominator), result))
 
 

@@ -1,7 +1,7 @@
 """Registers chosen by M0, and the instructions that turn VGPR indexing and VSKIP on and off.
 
 While indexing is on, a wave's mode carries a copy of M0 above MODE's 32 bits. Code is decoded anew for each mode, so
-each vector instruction then names the registers that it really uses: see engine/program.py.
+each vector instruction then names the registers that it really uses: see engine/registers.py.
 """
 
 import numpy as np
@@ -60,18 +60,21 @@ def s_setvskip(wave: Wave) -> None:
     set_mode(wave, (current_mode(wave) & (WORD ^ Mode.VSKIP)) | skips * Mode.VSKIP)
 
 
-def _indexed_sgpr(wave: Wave, role: str) -> Value:
-    slot = wave.sgpr_number(role).astype(U8) + wave.m0
-    is_beyond = slot + wave.operands[role].dwords > FLAT_SCRATCH
-    wave.fault(is_beyond, "register-out-of-range", "M0 is {}, which leads from s{} beyond the SGPRs", wave.m0, slot - wave.m0)
-    return slot
+def _indexed_sgpr(wave: Wave, role: str) -> tuple[Value, Value]:
+    """The register that M0 leads to, or s0 if that lies beyond the SGPRs; and whether it does."""
+    first = wave.sgpr_number(role)
+    is_beyond = first.astype(U8) + wave.m0 + wave.operands[role].dwords > FLAT_SCRATCH
+    cause = "M0 is {}, which leads from s{} beyond the SGPRs"
+    wave.fault(is_beyond, "register-out-of-range", cause, wave.m0, first, is_fatal=False)
+    return select(is_beyond, 0, first + wave.m0), is_beyond
 
 
 @instruction("s_movrels_{}", each={"b32": U4, "b64": U8})
 def s_movrels(wave: Wave, dtype: Dtype) -> None:
-    wave.write("sdst", wave.sgpr(_indexed_sgpr(wave, "src0"), dtype))
+    wave.write("sdst", wave.sgpr(_indexed_sgpr(wave, "src0")[0], dtype))
 
 
 @instruction("s_movreld_{}", each={"b32": U4, "b64": U8})
 def s_movreld(wave: Wave, dtype: Dtype) -> None:
-    wave.set_sgpr(_indexed_sgpr(wave, "sdst"), wave.read("src0", dtype))
+    slot, is_beyond = _indexed_sgpr(wave, "sdst")
+    wave.set_sgpr(slot, select(is_beyond, wave.sgpr(slot, dtype), wave.read("src0", dtype)))

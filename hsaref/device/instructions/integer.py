@@ -4,11 +4,39 @@ from hsaref.device.instructions import bit_fields
 from hsaref.device.instructions.packed import packed, read_half
 from hsaref.device.instructions.table import define, instruction
 from hsaref.device.instructions.types import (
-    B16, B32, B64, I16, I24, I32, I64, U16, U24, U32, U64, Fields, Lane, Mask, Shift, T,
+    B16,
+    B32,
+    B64,
+    I16,
+    I24,
+    I32,
+    I64,
+    U16,
+    U24,
+    U32,
+    U64,
+    Fields,
+    Lane,
+    Mask,
+    Shift,
+    T,
 )
 from hsaref.device.instructions.vector import vector
 from hsaref.device.vocabulary.values import (
-    I2, I8, U2, U4, U8, Value, bits, clip, count_ones, join, maximum, minimum, reverse_bits, select,
+    I2,
+    I8,
+    U2,
+    U4,
+    U8,
+    Value,
+    bits,
+    clip,
+    count_ones,
+    join,
+    maximum,
+    minimum,
+    reverse_bits,
+    select,
 )
 from hsaref.device.vocabulary.wave import Wave
 

@@ -18,7 +18,9 @@ def ds_wrxchg2_rtn(wave: Wave, sizes: tuple[int, int]) -> None:
     (size, unit), has_two = sizes, lds.has_two_offsets(wave)
     swap = "swap_x2" if size == 8 else "swap"
     first = transfer.update(wave, swap, Space.LDS, lds.addresses(wave, "offset0", unit), ["data0"])
-    second = transfer.update(wave, swap, Space.LDS, lds.addresses(wave, "offset1", unit), ["data1"], wave.active & has_two)
+    second = transfer.update(
+        wave, swap, Space.LDS, lds.addresses(wave, "offset1", unit), ["data1"], wave.active & has_two
+    )
     wave.write("vdst", first)
     wave.write("vdst", select(has_two, second, first), at=size // 4)
 
@@ -26,7 +28,11 @@ def ds_wrxchg2_rtn(wave: Wave, sizes: tuple[int, int]) -> None:
 def _from_second_cell(wave: Wave, name: str) -> None:
     """The operand is another cell. Its distance, in dwords, is in the offset or in the address's top bits."""
     lds.refuse_gds(wave)
-    atomic, offset, register = atomic_operations.operation(wave, name, Space.LDS), wave.immediate("offset"), wave.read("addr", I4)
+    atomic, offset, register = (
+        atomic_operations.operation(wave, name, Space.LDS),
+        wave.immediate("offset"),
+        wave.read("addr", I4),
+    )
     address = select(offset >> 15 != 0, register & 0x1_FFFF, register)
     distance = select(offset >> 15 != 0, register >> 17, offset << 17 >> 17)
     words = wave.load(Space.LDS, address + 4 * distance, atomic.dtype.itemsize)

@@ -78,6 +78,8 @@ def float_result(
 def saturated(function: Callable[..., Any], sources: Sequence[Any], dtype: Dtype) -> Value:
     """An integer instruction with clamp: the same arithmetic with room to spare, held to the result's range."""
     is_number = [getattr(source, "dtype", F8).kind in "iu" for source in sources]
-    exact = function(*(source.astype(I8) if widens else source for source, widens in zip(sources, is_number, strict=True)))
+    exact = function(
+        *(source.astype(I8) if widens else source for source, widens in zip(sources, is_number, strict=True))
+    )
     limits = np.iinfo(dtype)
     return clip(exact[0] if isinstance(exact, tuple) else exact, limits.min, limits.max).astype(dtype)

@@ -35,7 +35,9 @@ def _run(wave: Wave, function: Callable[..., Any], each: Type | None) -> None:
         if isinstance(kind, Type):
             arguments.append(kind.prepare(next(sources)) if kind.prepare else next(sources))
         else:
-            arguments.append(wave.scc if kind == "scc" else wave.exec if kind == "exec" else wave.read("sdst", destination))
+            arguments.append(
+                wave.scc if kind == "scc" else wave.exec if kind == "exec" else wave.read("sdst", destination)
+            )
 
     results = function(*arguments)
     for kind, result in zip(kinds, results if len(kinds) > 1 else [results], strict=True):

@@ -66,7 +66,9 @@ def _convert(wave: Wave, result: str, source: str, is_scaled: bool, is_stochasti
     random = wave.read(roles.pop()) if is_stochastic else None
     items = []
     # The items of two sources take turns.
-    for item in (each for turn in zip(*(_read_items(wave, role, source) for role in roles), strict=True) for each in turn):
+    for item in (
+        each for turn in zip(*(_read_items(wave, role, source) for role in roles), strict=True) for each in turn
+    ):
         value = item
         if factor is not None:
             # The scale belongs to the small float: it is divided out on the way there, and multiplied in on the way back.

@@ -11,7 +11,20 @@ from hsaref.codeobject.targets import Processor
 from hsaref.device.instructions.conversions import to_bf16
 from hsaref.device.instructions.float_bits import is_infinite, is_nan, is_negative, magnitude_bits, power_of_two
 from hsaref.device.vocabulary.values import (
-    F2, F4, I4, U2, U4, Value, bits, clip, half_to_single, lookup, minimum, nearest_code, select, single_to_half,
+    F2,
+    F4,
+    I4,
+    U2,
+    U4,
+    Value,
+    bits,
+    clip,
+    half_to_single,
+    lookup,
+    minimum,
+    nearest_code,
+    select,
+    single_to_half,
 )
 
 

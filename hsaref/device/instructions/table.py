@@ -4,7 +4,6 @@ from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
 from hsaref.device.vocabulary.values import Function
-from hsaref.device.vocabulary.wave import Wave
 
 
 class Definition(NamedTuple):
@@ -13,10 +12,6 @@ class Definition(NamedTuple):
     arguments: tuple[Any, ...] = ()
     # Whether it wants the encoding's numbers as `fields`, because they choose what it does, and not as `immediate`s.
     decodes_immediates: bool = False
-
-    def run(self, wave: Wave) -> None:
-        if self.function:
-            self.function(wave, *self.arguments)
 
 
 DEFINITIONS: dict[str, Definition] = {}

@@ -83,9 +83,7 @@ def _in_range(count: Any, dtype: Dtype) -> Any:
     return (count & (8 * dtype.itemsize - 1)).astype(dtype)
 
 
-def named(
-    function: Callable[..., Any], names: Sequence[str], over: Sequence[Any]
-) -> Iterator[tuple[str, Type | None]]:
+def named(function: Callable[..., Any], names: Sequence[str], over: Sequence[Any]) -> Iterator[tuple[str, Type | None]]:
     """The instructions that a function defines: by default, the one of its own name.
 
     With `over`, there is one for each type, whose name goes where a name has `{}`, by default at the end.

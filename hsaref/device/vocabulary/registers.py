@@ -8,6 +8,8 @@ __all__ = ["EXEC", "FLAT_SCRATCH", "M0", "VCC"]
 # Scalar registers go by their number in the encoding. After those come SCC, and state that no operand can name: the
 # value of s_setprio, and the wave's place in the queue of a GWS resource.
 SCC, PRIORITY, GWS_TICKET = 128, 129, 130
+# What a kernel has not asked for is put here.
+UNUSED_SLOT = 131
 SCALAR_SLOTS = 132
 # Vector registers are numbered through: the VGPRs, then the AGPRs.
 FIRST_AGPR = 256

@@ -72,6 +72,8 @@ def join(low: Value, high: Value) -> Value:
 
 @word
 def _join_words(low: Value, high: Value) -> Value:
+    if not high.ndim:
+        return low.astype(U8) | np.uint64(int(high) << 32)
     return high.astype(U8) << 32 | low
 
 
@@ -85,7 +87,7 @@ def split(value: Value) -> tuple[Value, Value]:
 def select(flags: Value, chosen: Value, other: Value) -> Value:
     """`chosen` where the flag is set, and `other` elsewhere."""
     if flags.size < _MANY_LANES:
-        return np.where(flags, chosen, other)
+        return np.where(flags, chosen, other)[()]
     dtype = np.result_type(chosen, other)
     chosen, other = bits(np.asarray(chosen, dtype)), bits(np.asarray(other, dtype))
     return (other ^ (chosen ^ other) * flags).view(dtype)
@@ -225,9 +227,9 @@ def permute(value: Value, sources: Value) -> Value:
 
 
 @word
-def send(value: Value, receivers: Value, senders: Value) -> Value:
+def send(value: Value, receivers: Value, senders: Value, lane: Value) -> Value:
     """Each of the `senders` passes its value to the lane that it names. The highest wins, and the other lanes get 0."""
-    value, receivers, senders = np.broadcast_arrays(value, receivers, senders)
+    value, receivers, senders, _ = np.broadcast_arrays(value, receivers, senders, lane)
     received = np.zeros(value.shape, value.dtype)
     received[senders.nonzero()[0], receivers[senders] % value.shape[1]] = value[senders]
     return received

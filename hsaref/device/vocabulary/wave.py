@@ -247,8 +247,8 @@ class Wave(ABC):
         """Hand the wave back to the scheduler, once this instruction is done."""
 
     @abstractmethod
-    def fault(self, when: Value, kind: str, cause: str, *details: Value) -> None:
-        """Stop the kernel if the flag is set. Each detail fills a `{}` in the cause."""
+    def fault(self, when: Value, kind: str, cause: str, *details: Value, is_fatal: bool = True) -> None:
+        """Report a mistake if the flag is set. Each detail fills a `{}` in the cause. A GPU survives one that is not fatal."""
 
     # The world beyond the wave.
 

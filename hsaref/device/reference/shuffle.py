@@ -7,9 +7,12 @@ from typing import Any
 
 import numpy as np
 
-from hsaref.device.engine.cohort import Cohort, Waves
+from hsaref.device.engine.cohort import Cohort
 from hsaref.device.engine.grid import Grid
-from hsaref.device.waves.residents import Residents
+from hsaref.device.engine.runner import Outcome
+from hsaref.device.reference.runner import Position, ReferenceRunner
+from hsaref.device.reference.spans import Numbers
+from hsaref.device.vocabulary.wave import Status
 
 # Each part that runs on its own pays Python's share of every instruction again, so there are only a few.
 TEAMS = 4
@@ -20,22 +23,22 @@ DELAYS = (0, 0, 0, 1, 4, 16, 256)
 BLOCKS_IN_A_TURN = (1, 2, 8, 32)
 
 
-class ShuffledCohort(Cohort):
+class ShuffledRunner(ReferenceRunner):
     """The waves are dealt into teams, and one team at a time goes ahead."""
 
-    def __init__(self, random: Random, *arguments: Any) -> None:
-        super().__init__(*arguments)
+    def __init__(self, random: Random, grid: Grid, cohort: Cohort) -> None:
+        super().__init__(grid, cohort)
         self._random = random
-        self._teams = np.zeros(self.residents.waves, np.intp)
+        self._teams = np.zeros(cohort.waves, np.intp)
         self._team = self._streak = 0
         self._deal()
 
     def _deal(self) -> None:
         self._teams = np.random.default_rng(self._random.getrandbits(64)).permutation(len(self._teams)) % TEAMS
 
-    def run(self, until: float) -> Any:
-        if self.batch and self.batch.size == self.live > 1 and not self._streak:
-            self._park(self.batch, self._ready)
+    def run(self, until: float) -> Outcome:
+        if self.batch and len(self.batch.waves) == self.live > 1 and not self._streak and not self._block:
+            self._park(self.batch, Status.READY)
         return super().run(until)
 
     def _open_barriers(self) -> None:
@@ -43,18 +46,19 @@ class ShuffledCohort(Cohort):
         self._deal()
         self._streak = 0
 
-    def _take_ready(self) -> tuple[tuple[int, int], Waves]:
-        ready = {each: np.sort(np.concatenate(self._ready[each])) for each in sorted(self._ready, key=self._rank)}
+    def _take_ready(self) -> tuple[Numbers, Position]:
+        waiting = self._waiting[Status.READY]
+        ready = {each: np.sort(np.concatenate(waiting[each])) for each in sorted(waiting, key=self._rank)}
         teams = sorted({team for waves in ready.values() for team in np.unique(self._teams[waves]).tolist()})
         self._streak -= 1
         if self._streak <= 0 or self._team not in teams:
             self._team, self._streak = self._random.choice(teams), self._random.choice(STREAKS)
         position, waves = next(each for each in ready.items() if self._team in self._teams[each[1]])
         is_chosen = self._teams[waves] == self._team
-        self._ready[position] = [waves[~is_chosen]]
+        waiting[position] = [waves[~is_chosen]]
         if is_chosen.all():
-            del self._ready[position]
-        return position, waves[is_chosen]
+            del waiting[position]
+        return waves[is_chosen], position
 
 
 class ShuffledGrid(Grid):
@@ -69,7 +73,7 @@ class ShuffledGrid(Grid):
     def _shuffled_groups(self) -> Iterator[tuple[int, int]]:
         """HSA promises progress to the lowest workgroup, so only those that fit on the GPU together change places."""
         layout = self.launch.layout
-        size = min(layout.cohort_groups, math.ceil(layout.groups / self._random.choice(RUNS_OF_WORKGROUPS)))
+        size = min(self.cohort_groups, math.ceil(layout.groups / self._random.choice(RUNS_OF_WORKGROUPS)))
         window = size * max(1, self._most_waves // (size * layout.waves_per_group))
         for start in range(0, layout.groups, window):
             firsts = list(range(start, min(start + window, layout.groups), size))
@@ -79,9 +83,8 @@ class ShuffledGrid(Grid):
     def _next_groups(self) -> tuple[int, int]:
         return next(self._order)
 
-    def _cohort(self, residents: Residents) -> Cohort:
-        kernel = self.launch.kernel
-        return ShuffledCohort(self._random, residents, kernel.program, (kernel.entry, kernel.mode), self._runs)
+    def _reference_runner(self, cohort: Cohort) -> ReferenceRunner:
+        return ShuffledRunner(self._random, self, cohort)
 
     def run(self, until: float) -> bool:
         if self._delay:
@@ -93,9 +96,9 @@ class ShuffledGrid(Grid):
             self._streak -= not self.is_held
             if self._streak <= 0:
                 self._streak = self._random.choice(STREAKS)
-                if len(self._cohorts) < TEAMS:
+                if len(self._runners) < TEAMS:
                     self._admit()
-                self._cohorts.rotate(self._random.randrange(TEAMS))
+                self._runners.rotate(self._random.randrange(TEAMS))
             if super().run(-math.inf):
                 return True
             if self.is_held:

@@ -14,8 +14,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hsaref.device.engine import waits
-from hsaref.device.engine.accesses import Access
-from hsaref.device.engine.events import Barrier, Step, Workgroups
+from hsaref.device.events import Access, Barrier, Step, Workgroups
 from hsaref.device.observer import Observer
 from hsaref.isa import Encoding, Instruction
 from hsaref.records.report import Report
