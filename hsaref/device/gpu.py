@@ -58,7 +58,7 @@ class Gpu:
         """It takes a while to import, and only kernels need it."""
         from hsaref.device.native.runner import NativeEngine
 
-        return NativeEngine(self.index, self.memory)
+        return NativeEngine()
 
     def instruction_cache(self, region: Region) -> dict[object, Any]:
         """Where the engine keeps what it has decoded from a region."""

@@ -5,7 +5,7 @@ from __future__ import annotations
 import threading
 from bisect import bisect_right, insort
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, Any, Protocol
 
 import attrs
@@ -42,6 +42,12 @@ class HostAtomics(Protocol):
     def compare_exchange(self, address: int, size: int, expected: int, new: int) -> bool: ...
 
 
+def _change_gpus(region: Region, field: object, gpus: frozenset[int] | None) -> frozenset[int] | None:
+    object.__setattr__(region, "gpus", gpus)
+    region.tell_of_change()
+    return gpus
+
+
 @attrs.define(eq=False)
 class Region:
     """One range of device addresses, exact to the byte."""
@@ -55,7 +61,7 @@ class Region:
     writable: bool = True
     executable: bool = False
     # The GPUs that may touch it, by index; None means all.
-    gpus: frozenset[int] | None = None
+    gpus: frozenset[int] | None = attrs.field(default=None, on_setattr=_change_gpus)
     # Scalar loads may read this many bytes beyond the end, and get zeros.
     scalar_slack: int = 0
     # For a segment of loaded code. Used only to name kernels and source lines in reports.
@@ -68,11 +74,17 @@ class Region:
     surroundings: Region | None = attrs.field(default=None, repr=False)
     # What the engine and the checks derive from this region, by owner. It goes when the region does.
     derived: dict[object, Any] = attrs.field(factory=dict, init=False, repr=False)
+    # Those who keep a copy of who may use it are called when it is unmapped, and when `gpus` changes.
+    on_change: set[Callable[[Region], None]] = attrs.field(factory=set, init=False, repr=False)
     end: int = attrs.field(init=False)
 
     @end.default
     def _end(self) -> int:
         return self.start + len(self.data)
+
+    def tell_of_change(self) -> None:
+        while self.on_change:
+            self.on_change.pop()(self)
 
     @property
     def size(self) -> int:
@@ -144,6 +156,7 @@ class AddressSpace:
             if not run and self._bounds:
                 del self._runs[number], self._bounds[max(number - 1, 0)]
             self._freed.append(Freed(region.start, region.end, region.label, region.origin, freed_at))
+        region.tell_of_change()
 
     def find(self, address: int) -> Region | None:
         region = self._regions.get(address)

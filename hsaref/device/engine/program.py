@@ -5,6 +5,7 @@ Code is known by its bytes and places in it by their offsets, so all the runtime
 
 from __future__ import annotations
 
+import os
 import threading
 from collections import OrderedDict
 from typing import Any, NamedTuple
@@ -22,6 +23,11 @@ from hsaref.isa.effects import LANE_UNITS, Flow, Trait, Transfer
 LONGEST_BLOCK = 512
 # The process keeps the programs of the code that it has run last, up to so many pieces of code and so many bytes.
 MOST_CODES, MOST_CODE_BYTES = 512, 256 << 20
+
+# Threads of different runtimes may come to new code at the same time. A forked child must not find this held.
+decoding = threading.RLock()
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(before=decoding.acquire, after_in_parent=decoding.release, after_in_child=decoding.release)
 
 
 class Decoded(NamedTuple):
@@ -83,8 +89,6 @@ class Program:
     target: Target
     counts: RegisterCounts
     wave_size: int
-    # Threads of different runtimes may come to new code at the same time.
-    lock: threading.RLock = attrs.field(factory=threading.RLock, init=False)
     # What the native engine and the checks derive from it, by owner.
     derived: dict[object, Any] = attrs.field(factory=dict, init=False, repr=False)
     _decoded: dict[tuple[int, int], Decoded] = attrs.field(factory=dict, init=False, repr=False)
@@ -96,7 +100,7 @@ class Program:
 
     def block(self, offset: int, mode: int) -> Block:
         if (offset, mode) not in self._blocks:
-            with self.lock:
+            with decoding:
                 self._blocks.setdefault((offset, mode), self.decode_block(self.code, 0, offset, mode))
         return self._blocks[offset, mode]
 
@@ -147,7 +151,7 @@ class Program:
                     if missing := waits.missing(state, each.instruction, each.offset):
                         lacking.append(missing)
                     state = waits.advance(state, each.instruction, each.offset)
-            with self.lock:
+            with decoding:
                 if state not in self._state_numbers:
                     self._states.append(state)
                     self._state_numbers[state] = len(self._states) - 1
@@ -155,13 +159,12 @@ class Program:
         return block.verdicts[number]
 
 
-_lock = threading.Lock()
 _known: OrderedDict[bytes, tuple[bytes, dict[object, Program]]] = OrderedDict()
 
 
 def shared_program(code: bytes, entry: int, target: Target, counts: RegisterCounts, wave_size: int) -> Program:
     """The program of the kernel at an offset in some code. It is the same one in every runtime that loads that code."""
-    with _lock:
+    with decoding:
         if code not in _known:
             _known[code] = code, {}
             while len(_known) > MOST_CODES or (len(_known) > 1 and sum(map(len, _known)) > MOST_CODE_BYTES):

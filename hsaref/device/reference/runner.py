@@ -53,7 +53,7 @@ class ReferenceRunner(Runner):
     """It takes the waves up as the cohort's states have them, and `hand_back` leaves them there again."""
 
     def __init__(self, grid: Grid, cohort: Cohort) -> None:
-        self._grid: Grid = weakref.proxy(grid)
+        self._grid: Grid = grid if isinstance(grid, weakref.ProxyType) else weakref.proxy(grid)
         self._cohort = cohort
         self._routes = routes_of(cohort.launch.kernel)
         self._waits = cohort.states["waits"]

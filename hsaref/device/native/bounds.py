@@ -1,0 +1,112 @@
+"""From a wave's addresses to the host's, in LLVM IR.
+
+Native code gets a host address in no other way. Each function here first makes sure that every lane which takes part
+lies wholly inside its memory, and otherwise leaves the instruction to the reference engine.
+"""
+
+from __future__ import annotations
+
+import ctypes
+from typing import NamedTuple
+
+import numpy as np
+
+from hsaref.device.native.forms import HINT
+from hsaref.device.native.machine import Exit, Fields, Handler, RegionEntry
+from hsaref.device.native.words import spilled
+from hsaref.device.vocabulary.registers import POISON
+from hsaref.device.vocabulary.values import U4, U8, Value, bits
+from hsaref.device.vocabulary.wave import Space
+
+_ENTRY_SIZE = ctypes.sizeof(RegionEntry)
+
+
+class Places(NamedTuple):
+    """A lane's bytes are at `base` plus its entry in the array at `offsets`."""
+
+    base: Value
+    offsets: Value
+    dtype: np.dtype[np.unsignedinteger]
+    # Whether the host's threads may be updating that memory too.
+    is_shared: Value
+
+    def of(self, handler: Handler, lane: Value) -> Value:
+        return self.base + handler.load(self.offsets + lane * self.dtype.itemsize, self.dtype)
+
+
+def region_at(handler: Handler, address: Value) -> Fields:
+    """The entry of the region that holds an address. An instruction's record remembers the last one that it used."""
+    machine, hint = handler.machine, handler.record + 8 * HINT
+    place = handler.variable(handler.load(hint))
+
+    def holds() -> Value:
+        entry = Fields(handler, RegionEntry, machine.regions + place.value)
+        return address - entry.start < entry.readable
+
+    with handler.when(~holds(), is_rare=True):
+        place.value = 0
+        with handler.loop() as leave_if:
+            with handler.when(place.value >= machine.region_count * _ENTRY_SIZE):
+                machine.unknown_address = address
+                handler.leave(Exit.UNKNOWN_ADDRESS)
+            leave_if(holds())
+            place.value += _ENTRY_SIZE
+        handler.store(hint, place.value)
+    return Fields(handler, RegionEntry, machine.regions + place.value)
+
+
+def _fits(offsets: Value, size: int, limit: Value) -> Value:
+    """The offsets are unsigned, so one before the start counts as far past the end."""
+    return (offsets <= limit - size) & (limit >= size)
+
+
+def _reach(region: Fields, writes: bool) -> Value:
+    return region.writable if writes else region.readable
+
+
+def run_of_bytes(handler: Handler, space: Space, address: Value, size: int, writes: bool) -> tuple[Value, Value]:
+    """The host address of some bytes of global memory or LDS, and whether they all lie in one piece of memory."""
+    machine = handler.machine
+    if space is Space.LDS:
+        offset = bits(address).astype(U8)
+        return machine.address + machine.lds_at + offset, _fits(offset, size, machine.lds_size)
+    region = region_at(handler, address)
+    return region.host + (address - region.start), _fits(address - region.start, size, _reach(region, writes))
+
+
+def places(handler: Handler, space: Space, addresses: Value, size: int, flags: Value, writes: bool) -> Places:
+    """For the lanes of an access to global memory or LDS. There must be at least one."""
+    machine, mask = handler.machine, handler.mask(flags)
+    if space is Space.LDS:
+        handler.leave_if(flags & ~_fits(bits(addresses), size, machine.lds_size.astype(U4)))
+        return Places(machine.address + machine.lds_at, spilled(handler, addresses), U4, np.False_)
+
+    array = spilled(handler, addresses)
+    region = region_at(handler, handler.load(array + 8 * handler.lowest_bit(mask)))
+    base, is_shared = handler.variable(region.host - region.start), handler.variable(region.is_shared)
+    with handler.when(
+        handler.any(flags & ~_fits(addresses - region.start, size, _reach(region, writes))), is_rare=True
+    ):
+        # The lanes point into several regions, or some into none.
+        base.value, is_shared.value = 0, 1
+        with handler.each_lane(mask) as lane:
+            host, fits = run_of_bytes(handler, space, handler.load(array + 8 * lane), size, writes)
+            handler.leave_if(~fits)
+            handler.store(array + 8 * lane, host)
+    return Places(base.value, array, U8, is_shared.value != 0)
+
+
+def scratch_offsets(handler: Handler, wave_size: int, addresses: Value, size: int, flags: Value) -> Value:
+    """From each lane's own address to the offset of its first byte in the wave's scratch, were it lane 0."""
+    machine, addresses, row = handler.machine, bits(handler.value(addresses)), 4 * wave_size
+    is_aligned = addresses & (min(size, 4) - 1) == 0
+    handler.leave_if(flags & ~(_fits(addresses, size, machine.scratch_size.astype(U4)) & is_aligned))
+    # Scratch is made ready a dword at a time, for all the waves, as far as it is used.
+    with handler.loop() as leave_if:
+        in_use = machine.scratch_dwords_in_use
+        leave_if(~handler.any(flags & (addresses + size > 4 * in_use.astype(U4))))
+        with handler.count(machine.waves_per_group) as wave:
+            own = machine.address + machine.scratch_at + wave * machine.scratch_bytes
+            handler.store(own + in_use * row, handler.value(POISON, U4, wave_size))
+        machine.scratch_dwords_in_use = in_use + 1
+    return (addresses >> 2) * row + (addresses & 3)

@@ -1,0 +1,222 @@
+"""The vocabulary's loads, stores and atomics, in LLVM IR.
+
+Lanes whose bytes lie side by side move as one run. Others move one at a time, through a copy that is laid out like such
+a run.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+
+import numpy as np
+
+from hsaref.device.native import bounds
+from hsaref.device.native.bounds import Places
+from hsaref.device.native.builder import Untraceable, lanes_of
+from hsaref.device.native.machine import Handler
+from hsaref.device.native.words import spilled
+from hsaref.device.vocabulary.values import U1, U4, UNSIGNED, Value, bits
+from hsaref.device.vocabulary.wave import Atomic, Space, lane_numbers
+
+# So many lanes of a full wave move in each round of the loop.
+_UNROLLED = 8
+
+
+class Accesses:
+    """Those of one handler. `flags` always has an entry for each lane."""
+
+    def __init__(self, handler: Handler, wave_size: int) -> None:
+        self._handler, self._lanes = handler, wave_size
+
+    # Between registers and a run of bytes.
+
+    def _from_run(self, address: Value, size: int) -> list[Value]:
+        count = -(-size // 4)
+        run = self._handler.load(address, UNSIGNED[min(size, 4)], self._lanes * count).astype(U4)
+        return [self._handler.shuffle(run, range(word, run.lanes, count)) for word in range(count)]
+
+    def _to_run(self, words: Sequence[Value], size: int) -> Value:
+        handler, lanes, count = self._handler, self._lanes, len(words)
+        values = [handler.value(word, U4, lanes).astype(UNSIGNED[min(size, 4)]) for word in words]
+        joined = handler.concatenate(values + values[-1:] * (count == 3))
+        return handler.shuffle(joined, [word * lanes + lane for lane in range(lanes) for word in range(count)])
+
+    def _copy(self, source: Value, destination: Value, size: int) -> None:
+        self._handler.store(
+            destination,
+            self._handler.load(source, UNSIGNED[size]) if size in UNSIGNED else self._handler.load(source, U1, size),
+        )
+
+    def _for_lanes(self, flags: Value, action: Callable[[Value], None]) -> None:
+        handler = self._handler
+
+        def all_lanes() -> None:
+            with handler.count(self._lanes, step=_UNROLLED) as first:
+                for lane in range(_UNROLLED):
+                    action(first + lane)
+
+        def some_lanes() -> None:
+            with handler.each_lane(handler.mask(flags)) as lane:
+                action(lane)
+
+        handler.either(handler.any(~flags), some_lanes, all_lanes)
+
+    def _route(
+        self,
+        space: Space,
+        addresses: Value,
+        size: int,
+        flags: Value,
+        writes: bool,
+        as_run: Callable[[Value], None],
+        by_lanes: Callable[[Places], None],
+    ) -> None:
+        """Take the way that suits the addresses. With no lanes, take neither."""
+        handler, addresses = self._handler, self._handler.value(addresses, lanes=self._lanes)
+        first, is_left = handler.element(addresses, 0), handler.variable(handler.any(flags))
+        in_a_run = first + (lane_numbers(self._lanes) * size).astype(addresses.dtype)
+        with handler.when(~handler.any(~flags | (addresses != in_a_run))):
+            host, fits = bounds.run_of_bytes(handler, space, first, size * self._lanes, writes)
+            with handler.when(fits):
+                as_run(host)
+                is_left.value = np.False_
+        with handler.when(is_left.value):
+            by_lanes(bounds.places(handler, space, addresses, size, flags, writes))
+
+    # Global memory and LDS.
+
+    def load(self, space: Space, addresses: Value, size: int, flags: Value) -> list[Value]:
+        if space is Space.SCRATCH:
+            return self._load_scratch(addresses, size, flags)
+        handler = self._handler
+        zeros = handler.table(np.zeros(size * self._lanes, U1))
+        source, copy = handler.variable(zeros), handler.temporary(size * self._lanes)
+
+        def as_run(host: Value) -> None:
+            source.value = host
+
+        def by_lanes(places: Places) -> None:
+            with handler.when(handler.any(~flags)):
+                handler.store(copy, handler.value(0, U1, size * self._lanes))
+            self._for_lanes(flags, lambda lane: self._copy(places.of(handler, lane), copy + lane * size, size))
+            source.value = copy
+
+        self._route(space, addresses, size, flags, False, as_run, by_lanes)
+        return self._from_run(source.value, size)
+
+    def store(self, space: Space, addresses: Value, size: int, words: Sequence[Value], flags: Value) -> None:
+        if space is Space.SCRATCH:
+            return self._store_scratch(addresses, size, words, flags)
+        handler, run = self._handler, self._to_run(words, size)
+
+        def by_lanes(places: Places) -> None:
+            copy = spilled(handler, run)
+            self._for_lanes(flags, lambda lane: self._copy(copy + lane * size, places.of(handler, lane), size))
+
+        self._route(space, addresses, size, flags, True, lambda host: handler.store(host, run), by_lanes)
+
+    def update(self, space: Space, addresses: Value, atomic: Atomic, operands: Sequence[Value], flags: Value) -> Value:
+        if space is Space.SCRATCH:
+            raise Untraceable
+        handler, dtype, size = self._handler, atomic.dtype, atomic.dtype.itemsize
+        addresses, unsigned = handler.value(addresses, lanes=self._lanes), UNSIGNED[size]
+        found = spilled(handler, handler.value(0, dtype, self._lanes))
+        arrays = [spilled(handler, handler.value(operand, dtype, self._lanes)) for operand in operands]
+        with handler.when(handler.any(flags)):
+            handler.leave_if(flags & (addresses & (size - 1) != 0))
+            places = bounds.places(handler, space, addresses, size, flags, writes=True)
+            handler.has_changed_state = True
+            with handler.each_lane(handler.mask(flags)) as lane:
+                host, own = places.of(handler, lane), [handler.load(array + lane * size, dtype) for array in arrays]
+                old = handler.variable(handler.load(host, unsigned))
+                with handler.loop() as leave_if:
+                    expected = old.value
+                    new = bits(atomic.combine(expected.view(dtype), *own))
+                    with handler.when(~places.is_shared):
+                        handler.store(host, new)
+                    leave_if(~places.is_shared)
+                    old.value = handler.compare_exchange(host, expected, new)
+                    leave_if(old.value == expected)
+                handler.store(found + lane * size, old.value)
+        return handler.load(found, dtype, self._lanes)
+
+    def load_scalar(self, address: Value, size: int, when: Value) -> list[Value]:
+        handler = self._handler
+        source = handler.variable(handler.table(np.zeros(size, U1)))
+        with handler.when(when):
+            region = bounds.region_at(handler, address)
+            offset, available = address - region.start, region.readable - (address - region.start)
+            source.value = region.host + offset
+            with handler.when(available < size, is_rare=True):
+                # The region may have slack after its end, which reads as zeros.
+                handler.leave_if(offset + size > region.scalar_readable)
+                copy = spilled(handler, handler.value(0, U1, size))
+                with handler.count(available) as byte:
+                    self._copy(source.value + byte, copy + byte, 1)
+                source.value = copy
+        return [handler.load(source.value + at, U4) for at in range(0, size, 4)]
+
+    # Scratch, which has a row of lanes for each dword. Usually all lanes have one address, and whole rows move.
+
+    def _route_scratch(
+        self,
+        addresses: Value,
+        size: int,
+        flags: Value,
+        by_rows: Callable[[list[Value], Value], None],
+        move: Callable[[Value, Value], None],
+    ) -> None:
+        """`by_rows` takes each dword's row, and the shift of a byte or short in it. `move` takes the host address of
+        one lane's piece, and that piece's offset in an array of [dword, lane].
+        """
+        handler, row, pieces = self._handler, 4 * self._lanes, range(-(-size // 4))
+        with handler.when(handler.any(flags)):
+            offsets, scratch = (
+                bounds.scratch_offsets(handler, self._lanes, addresses, size, flags),
+                handler.wave.scratch,
+            )
+            first = handler.element(offsets, handler.lowest_bit(handler.mask(flags)))
+
+            def whole_rows() -> None:
+                by_rows([scratch + (first >> 2 << 2) + piece * row for piece in pieces], 8 * (first & 3))
+
+            def by_lanes() -> None:
+                array = spilled(handler, offsets)
+                with handler.each_lane(handler.mask(flags)) as lane:
+                    start = scratch + handler.load(array + 4 * lane, U4) + 4 * lane
+                    for piece in pieces:
+                        move(start + piece * row, 4 * lane + piece * row)
+
+            if lanes_of(offsets):
+                handler.either(handler.any(flags & (offsets != first)), by_lanes, whole_rows)
+            else:
+                whole_rows()
+
+    def _load_scratch(self, addresses: Value, size: int, flags: Value) -> list[Value]:
+        handler, lanes, piece = self._handler, self._lanes, min(size, 4)
+        results = spilled(handler, handler.value(0, U4, lanes * -(-size // 4)))
+
+        def by_rows(rows: list[Value], shift: Value) -> None:
+            for place, row in enumerate(rows):
+                word = handler.load(row, U4, lanes)
+                word = word if piece == 4 else word >> shift & ((1 << 8 * piece) - 1)
+                handler.store(results + 4 * lanes * place, handler.select(flags, word, 0))
+
+        self._route_scratch(addresses, size, flags, by_rows, lambda host, at: self._copy(host, results + at, piece))
+        return [handler.load(results + lanes * at, U4, lanes) for at in range(0, size, 4)]
+
+    def _store_scratch(self, addresses: Value, size: int, words: Sequence[Value], flags: Value) -> None:
+        handler, lanes, piece = self._handler, self._lanes, min(size, 4)
+        values = handler.temporary(4 * lanes * len(words))
+        for place, word in enumerate(words):
+            handler.store(values + 4 * lanes * place, handler.value(word, U4, lanes))
+
+        def by_rows(rows: list[Value], shift: Value) -> None:
+            for row, word in zip(rows, words, strict=True):
+                old = handler.load(row, U4, lanes)
+                if piece < 4:
+                    ones = ((1 << 8 * piece) - 1) << shift
+                    word = (old & ~ones) | (word << shift & ones)
+                handler.store(row, handler.select(flags, word, old))
+
+        self._route_scratch(addresses, size, flags, by_rows, lambda host, at: self._copy(values + at, host, piece))

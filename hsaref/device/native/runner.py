@@ -1,0 +1,233 @@
+"""Running workgroups in native code, and seeing to whatever makes that return."""
+
+from __future__ import annotations
+
+import ctypes
+import weakref
+from array import array
+from collections import Counter
+from collections.abc import Iterator
+from time import monotonic
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from hsaref.abi.integers import align_up
+from hsaref.device.engine.cohort import Cohort, Sizes
+from hsaref.device.engine.launch import Launch
+from hsaref.device.engine.program import Block
+from hsaref.device.engine.runner import Gathering, Outcome, Runner
+from hsaref.device.native.machine import Exit, Machine, Rest, Visit, WaveState
+from hsaref.device.native.regions import RegionTable
+from hsaref.device.native.translation import translation_of
+from hsaref.device.pages import address_of
+from hsaref.device.vocabulary.values import U1
+from hsaref.device.vocabulary.wave import Status
+
+if TYPE_CHECKING:
+    from hsaref.device.engine.grid import Grid
+    from hsaref.device.reference.runner import ReferenceRunner
+
+# The work after which native code returns, so that Python can look at the clock. It takes about 2 ms.
+FUEL = 1 << 21
+_MACHINE_SIZE = ctypes.sizeof(Machine)
+_STATES_AT = align_up(_MACHINE_SIZE, 64)
+_OUTCOMES = {Rest.RAN_LONG: Outcome.RAN_LONG, Rest.SLEPT: Outcome.SLEPT}
+# A GPU keeps the memory of its last machine for the next, unless it is larger than this.
+_MOST_SPARE_BYTES = 4 << 20
+
+
+class Room:
+    """Memory for a machine and its workgroup."""
+
+    def __init__(self, size: int) -> None:
+        raw = np.empty(size + 64, U1)
+        self.memory = raw[-address_of(raw) % 64 :][:size]
+        self.address = address_of(self.memory)
+        self.bytes = self.memory.data
+        self.machine = Machine.from_buffer(self.bytes)
+
+
+class NativeEngine:
+    """What one GPU keeps between dispatches."""
+
+    def __init__(self) -> None:
+        self.regions = RegionTable()
+        self._spare: Room | None = None
+
+    def dispatch(self, grid: Grid) -> NativeDispatch:
+        return NativeDispatch(self, grid)
+
+    def take_room(self, size: int) -> Room:
+        spare, self._spare = self._spare, None
+        return spare if spare and len(spare.memory) >= size else Room(size)
+
+    def give_back(self, room: Room) -> None:
+        if len(room.memory) <= _MOST_SPARE_BYTES:
+            self._spare = room
+
+
+def _blank_machine(launch: Launch) -> tuple[bytes, int]:
+    """What is the same in every dispatch of a kernel with these sizes; and the bytes that the machine's room needs."""
+    kernel, layout, sizes, machine = launch.kernel, launch.layout, Sizes(launch), Machine()
+    states, lds, scratch = sizes.of_workgroups(1, layout.waves_per_group)
+    machine.code_start, machine.entry, machine.mode = kernel.code_start, kernel.entry, kernel.mode
+    machine.vector_registers = kernel.counts.vgprs + kernel.counts.agprs
+    machine.waves_per_group, machine.wave_bytes = layout.waves_per_group, sizes.wave_type.itemsize
+    machine.lds_size, machine.lds_bytes = launch.lds_size, sizes.lds
+    machine.scratch_size, machine.scratch_bytes = launch.scratch_size, sizes.scratch
+    machine.states_at, machine.lds_at, machine.scratch_at = _STATES_AT, _STATES_AT + states, _STATES_AT + states + lds
+    machine.enter, machine.regions = translation_of(kernel.program).enter, launch.gpu.native_engine.regions.address
+    machine.end_group, machine.is_vacant = layout.groups, 1
+    machine.group_counts[:], machine.id_slots[:] = layout.counts, kernel.id_slots
+    machine.starts[:] = [address_of(starts) for starts in layout.starts]
+    return bytes(machine)[: Machine.scalars.offset], machine.scratch_at + scratch
+
+
+class NativeDispatch:
+    """What the runners of one dispatch share."""
+
+    def __init__(self, engine: NativeEngine, grid: Grid) -> None:
+        self.engine, self.launch = engine, grid.launch
+        self.grid: Grid = weakref.proxy(grid)
+        self.translation = translation_of(grid.launch.kernel.program)
+        # How many waves have made each visit.
+        self.counts = array("Q", bytes(8 * len(self.translation.visits)))
+
+    def start_runner(self) -> NativeRunner:
+        launch, sizes = self.launch, (self.launch.lds_size, self.launch.scratch_size)
+        if launch.layout.native is None or launch.layout.native[0] != sizes:
+            launch.layout.native = sizes, *_blank_machine(launch)
+        _, blank, size = launch.layout.native
+        scalars, room = launch.scalars(), self.engine.take_room(size)
+        room.bytes[:_MACHINE_SIZE] = blank + scalars
+        room.machine.group = self.grid.groups_started
+        self.grid.groups_started += 1
+        return NativeRunner(self, room)
+
+    def executed(self) -> Iterator[tuple[Block, int]]:
+        return ((each.block, count) for each, count in zip(self.translation.visits, self.counts, strict=False) if count)
+
+
+class NativeRunner(Runner):
+    """It has one workgroup at a time. When that has ended, it takes the dispatch's next."""
+
+    def __init__(self, dispatch: NativeDispatch, room: Room) -> None:
+        self._dispatch, self._room, self._machine = dispatch, room, room.machine
+        self.live = room.machine.waves_per_group
+        self._cohort: Cohort | None = None
+        # For as long as an observer watches, the reference engine has the workgroup.
+        self._stand_in: ReferenceRunner | None = None
+
+    @property
+    def cohort(self) -> Cohort:
+        if self._stand_in:
+            return self._stand_in.cohort
+        if self._machine.is_vacant:
+            self._call(fuel=0)
+        self._cohort = self._cohort or Cohort(self._dispatch.launch, 0, 1, self._room.memory[_STATES_AT:])
+        self._cohort.first_group = self._machine.group
+        self._cohort.scratch_dwords_in_use = self._machine.scratch_dwords_in_use
+        return self._cohort
+
+    def gatherings(self) -> Iterator[Gathering]:
+        if self._stand_in:
+            return self._stand_in.gatherings()
+        states = self.cohort.states
+        places = Counter(zip(states["pc"].tolist(), states["status"].tolist(), strict=True))
+        return (
+            Gathering(pc, count, status == Status.AT_BARRIER)
+            for (pc, status), count in places.items()
+            if status != Status.ENDED
+        )
+
+    def run(self, until: float) -> Outcome:
+        grid = self._dispatch.grid
+        while True:
+            if self._stand_in:
+                return self._run_stand_in(self._stand_in, until)
+            if grid.is_watched and (self._machine.is_vacant or not self._state().record):
+                self._stand_in = self._reference()
+                continue
+            reason = self._call(FUEL)
+            if reason == Exit.FINISHED:
+                self._dispatch.engine.give_back(self._room)
+                return Outcome.FINISHED
+            if reason == Exit.RESTED:
+                rests, self._machine.rests = self._machine.rests, 0
+                self.live = int(np.count_nonzero(self.cohort.states["status"] != int(Status.ENDED)))
+                return _OUTCOMES.get(rests, Outcome.POLLED)
+            if reason != Exit.OUT_OF_FUEL:
+                self._see_to(reason)
+            if monotonic() > until:
+                return Outcome.OUT_OF_TIME
+
+    def _call(self, fuel: int) -> int:
+        dispatch, machine = self._dispatch, self._machine
+        grid, regions = dispatch.grid, dispatch.engine.regions
+        machine.visits, machine.visit_mask = dispatch.translation.table
+        machine.counts, machine.count_limit = dispatch.counts.buffer_info()
+        machine.region_count, machine.fuel, machine.next_group = regions.count, fuel, grid.groups_started
+        if not grid.starts_natively:
+            machine.end_group = 0
+        regions.departed = []
+        try:
+            return dispatch.translation.run(self._room.address)
+        finally:
+            regions.departed, grid.groups_started = None, machine.next_group
+
+    def _state(self) -> Any:
+        """Of the wave whose turn it is."""
+        return WaveState.from_address(self._room.address + _STATES_AT + self._machine.wave * self._machine.wave_bytes)
+
+    def _see_to(self, reason: int) -> None:
+        dispatch, state = self._dispatch, self._state()
+        translation = dispatch.translation
+        if reason == Exit.UNKNOWN_ADDRESS and dispatch.engine.regions.admit(
+            dispatch.launch.gpu, self._machine.unknown_address
+        ):
+            return
+        if reason == Exit.NEW_VISIT:
+            offset = state.pc - self._machine.code_start
+            if (
+                not 0 <= offset < len(dispatch.launch.kernel.program.code)
+            ):  # It calls into other code, or has gone astray.
+                return self._hand_over(self._reference())
+            translation.add_visit(offset, state.mode, state.waits)
+            dispatch.counts.frombytes(bytes(8 * (len(translation.visits) - len(dispatch.counts))))
+            return
+
+        _, block, records, lacking = translation.visits[Visit.from_address(state.visit).number]
+        if reason == Exit.REVIEW:
+            if block.needs_lds_waits:
+                dispatch.grid.watch_lds()
+            place, stop = 0, len(block.decoded) if lacking else 0
+        else:
+            place = records.place_of(state.record)
+            stop, lacking = place + 1, []
+        runner = self._reference()
+        if not runner.run_inside(self._machine.wave, block, place, stop, lacking):
+            return self._hand_over(runner)
+        self._machine.scratch_dwords_in_use = runner.cohort.scratch_dwords_in_use
+        state.record = records.addresses[stop] if state.status == Status.READY else 0
+        if state.status == Status.RESTING:
+            self._machine.rests |= Rest.SLEPT
+
+    def _reference(self) -> ReferenceRunner:
+        from hsaref.device.reference.runner import ReferenceRunner
+
+        return ReferenceRunner(self._dispatch.grid, self.cohort)
+
+    def _hand_over(self, runner: ReferenceRunner) -> None:
+        """The dispatch's other workgroups will most likely need the reference engine too, which likes many at once."""
+        self._stand_in, self._dispatch.grid.starts_natively = runner, False
+
+    def _run_stand_in(self, runner: ReferenceRunner, until: float) -> Outcome:
+        outcome = runner.run(until)
+        self.live = runner.live
+        if outcome in (Outcome.RAN_LONG, Outcome.POLLED, Outcome.SLEPT) and not self._dispatch.grid.is_watched:
+            runner.hand_back()
+            runner.cohort.states["record"] = 0
+            self._stand_in, self._machine.wave = None, 0
+            self._machine.scratch_dwords_in_use = runner.cohort.scratch_dwords_in_use
+        return outcome

@@ -1,0 +1,128 @@
+"""The native code around the handlers: starting workgroups, giving their waves turns, and finding each next block.
+
+Waves run in the order of their numbers, each until it ends, comes to a barrier or has had its turn. A turn is counted in
+the work of the blocks that it enters, so the order never depends on the clock.
+"""
+
+from __future__ import annotations
+
+from hsaref.device.engine.cohort import ID_REGISTERS, SCALARS_OFFSET, VECTORS_OFFSET
+from hsaref.device.engine.layout import kind_of_workgroup, numbered, start_type
+from hsaref.device.native.builder import Function
+from hsaref.device.native.machine import Exit, Fields, Handler, Machine, Visit, WaveState, visit_hash
+from hsaref.device.vocabulary.registers import EXEC, POISON, SCALAR_SLOTS
+from hsaref.device.vocabulary.values import I8, U4, UNSIGNED, Value
+from hsaref.device.vocabulary.wave import Status
+
+# The work in a wave's turn. A unit of it takes about a nanosecond.
+TURN = 1 << 19
+# What it costs in fuel to start a wave or to take it up again, besides its blocks.
+_SWITCH_COST = 64
+
+
+def write_enter(handler: Handler) -> None:
+    """The handler of the record that ends each block. It goes on to the block at the wave's PC."""
+    machine, wave = handler.machine, handler.wave
+    code_start = machine.code_start
+    offset, mode, waits = wave.pc - code_start, wave.mode, wave.waits
+    slot, found = handler.variable(visit_hash(offset, mode, waits)), handler.variable(offset)
+    with handler.loop() as leave_if:
+        found.value = handler.load(machine.visits + 8 * (slot.value & machine.visit_mask))
+        with handler.when(found.value == 0, is_rare=True):
+            handler.give(int(Exit.NEW_VISIT))
+        visit = Fields(handler, Visit, found.value)
+        leave_if((visit.offset ^ offset) | (visit.mode ^ mode) | (visit.waits ^ waits) == 0)
+        slot.value += 1
+
+    visit = Fields(handler, Visit, found.value)
+    number, patience = visit.number, wave.patience - visit.cost
+    with handler.when(number >= machine.count_limit, is_rare=True):
+        handler.give(int(Exit.NEW_VISIT))
+    with handler.when(patience.view(I8) < 0, is_rare=True):
+        wave.status = int(Status.RESTING)
+        machine.rests |= visit.rest
+        handler.give(int(Exit.STOPPED))
+    counter = machine.counts + 8 * number
+    handler.store(counter, (count := handler.load(counter)) + 1)
+    wave.patience, wave.waits, wave.pc, wave.visit = patience, visit.waits_after, code_start + visit.end, visit.address
+    with handler.when(count < visit.reviews, is_rare=True):
+        handler.give(int(Exit.REVIEW))
+    handler.go_on(visit.records)
+
+
+def _wave(function: Function, machine: Fields, number: Value) -> Fields:
+    return Fields(function, WaveState, machine.address + machine.states_at + number * machine.wave_bytes)
+
+
+def _poison(function: Function, start: Value, size: Value, step: int) -> None:
+    with function.count(size, step=step) as at:
+        function.store(start + at, function.value(POISON, U4, step // 4))
+
+
+def _start_workgroup(function: Function, machine: Fields, wave_size: int) -> None:
+    """What `Cohort.start` does for many workgroups at once."""
+    counts = [function.load(machine.address_of("group_counts", axis)) for axis in range(3)]
+    ids, layout, row = numbered(machine.group, counts), start_type(wave_size), 4 * wave_size
+    starts = function.load(machine.address_of("starts", kind_of_workgroup(ids, counts)))
+    assert layout.fields is not None
+    with function.count(machine.waves_per_group) as number:
+        wave, start = _wave(function, machine, number), starts + number * layout.itemsize
+        scalars, vectors = wave.address + SCALARS_OFFSET, wave.address + VECTORS_OFFSET
+        mask, info = function.load(start, UNSIGNED[wave_size // 8]), function.load(start + layout.fields["info"][1], U4)
+        wave.pc, wave.mode, wave.waits, wave.patience, wave.record = machine.entry, machine.mode, 0, TURN, 0
+        wave.status = (mask == 0) * U4.type(Status.ENDED)
+        wave.scratch = machine.address + machine.scratch_at + number * machine.scratch_bytes
+        function.store(scalars, function.load(machine.address_of("scalars"), U4, SCALAR_SLOTS))
+        for place, value in enumerate([*ids, info]):
+            function.store(scalars + 4 * function.load(machine.address_of("id_slots", place)), value.astype(U4))
+        function.store(scalars + 4 * EXEC, mask)
+        function.store(vectors, function.load(start + layout.fields["ids"][1], U4, ID_REGISTERS * wave_size))
+        _poison(function, vectors + ID_REGISTERS * row, (machine.vector_registers - ID_REGISTERS) * row, row)
+    _poison(function, machine.address + machine.lds_at, machine.lds_bytes, 256)
+    machine.scratch_dwords_in_use, machine.is_vacant, machine.wave = 0, 0, 0
+    machine.fuel -= (machine.waves_per_group * machine.wave_bytes + machine.lds_bytes) >> 6
+
+
+def _end_round(function: Function, machine: Fields) -> None:
+    """No wave is ready. Those that rest go first; if none does, the barrier opens; and if none waits there, all is over."""
+    statuses = function.variable(0, I8)
+    with function.count(machine.waves_per_group) as number:
+        statuses.value |= 1 << _wave(function, machine, number).status.view(I8)
+    has_rested = statuses.value & (1 << Status.RESTING) != 0
+    with function.count(machine.waves_per_group) as number:
+        wave = _wave(function, machine, number)
+        with function.when(wave.status == int(Status.RESTING)):
+            wave.status, wave.patience = int(Status.READY), TURN
+        with function.when((wave.status == int(Status.AT_BARRIER)) & ~has_rested):
+            wave.status = int(Status.READY)
+    machine.wave = 0
+    with function.when(has_rested):
+        function.give(int(Exit.RESTED))
+    with function.when(statuses.value == 1 << Status.ENDED):
+        with function.when(machine.next_group >= machine.end_group):
+            function.give(int(Exit.FINISHED))
+        machine.group, machine.next_group, machine.is_vacant = machine.next_group, machine.next_group + 1, 1
+
+
+def write_run(function: Function, wave_size: int) -> None:
+    """What Python calls, with the machine's address. It goes on where it last returned."""
+    machine = Fields(function, Machine, function.parameters[0])
+    with function.loop():
+        with function.when(machine.is_vacant != 0):
+            _start_workgroup(function, machine, wave_size)
+        with function.when(machine.fuel.view(I8) <= 0):
+            function.give(int(Exit.OUT_OF_FUEL))
+        with function.when(machine.wave < machine.waves_per_group):
+            wave = _wave(function, machine, machine.wave)
+            with function.when(wave.status == int(Status.READY)):
+                # A wave that Python has seen to is inside a block, and has the record to go on with.
+                record, patience, first = wave.record, wave.patience, function.variable(machine.enter)
+                with function.when(record != 0):
+                    first.value, wave.record = function.load(record), 0
+                reason = function.call(first.value, machine.address, wave.address, record)
+                machine.fuel -= patience - wave.patience + _SWITCH_COST
+                with function.when(reason != int(Exit.STOPPED)):
+                    function.give(reason)
+            machine.wave += 1
+        with function.when(machine.wave == machine.waves_per_group):
+            _end_round(function, machine)

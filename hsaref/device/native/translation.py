@@ -1,0 +1,156 @@
+"""A kernel's blocks as rows of records, and the table in which native code finds them. All runtimes share these."""
+
+from __future__ import annotations
+
+import ctypes
+from array import array
+from bisect import bisect_right
+from collections.abc import Callable
+from functools import cache, partial
+from typing import Any, NamedTuple
+
+from hsaref.codeobject.targets import Target
+from hsaref.device.engine.program import Block, Program, decoding
+from hsaref.device.engine.waits import MissingWait
+from hsaref.device.native.compiler import Cpu, Library
+from hsaref.device.native.forms import Form, does_nothing, take_apart
+from hsaref.device.native.machine import Exit, Handler, Rest, Visit, visit_hash
+from hsaref.isa import Instruction
+
+# What a block that polls memory adds to its work. It ends the turn of a wave that spins after some hundred rounds.
+_POLLING_COST = 1 << 11
+_ENTERING_COST = 4
+
+
+class Routines:
+    """The handlers of this process, and the functions around them."""
+
+    def __init__(self, cpu: Cpu) -> None:
+        self._library = Library(cpu)
+        self._handlers: dict[Form, int] = {}
+        self._runs: dict[int, Callable[[int], int]] = {}
+        self.enter = self._library.address(self._load("enter", lambda writers, handler: writers.write_enter(handler)))
+        self.undone = self._library.address(self._load("undone", lambda writers, handler: handler.leave(Exit.UNDONE)))
+
+    def _load(self, purpose: object, write: Callable[[Any, Handler], None]) -> str:
+        def text_of() -> Callable[[str], str]:
+            from hsaref.device.native import writers  # A process that finds all in the cache has no need of them.
+
+            write(writers, handler := Handler(writers.trace_word, self._library.cpu.feature_names))
+            return handler.text
+
+        return self._library.load(purpose, text_of)
+
+    def run(self, wave_size: int) -> Callable[[int], int]:
+        """ctypes gives up the GIL while it runs."""
+        if wave_size not in self._runs:
+            name = self._load(("run", wave_size), lambda writers, handler: writers.write_run(handler, wave_size))
+            self._runs[wave_size] = ctypes.CFUNCTYPE(ctypes.c_int64, ctypes.c_uint64)(self._library.address(name))
+        return self._runs[wave_size]
+
+    def handlers(self, examples: dict[Form, Instruction], target: Target) -> dict[Form, int]:
+        def write(form: Form, writers: Any, handler: Handler) -> None:
+            writers.write_handler(handler, form, examples[form], target)
+
+        names = {form: self._load(form, partial(write, form)) for form in examples if form not in self._handlers}
+        self._handlers.update({form: self._library.address(name) for form, name in names.items()})
+        return self._handlers
+
+
+@cache
+def routines() -> Routines:
+    return Routines(Cpu.of_host())
+
+
+class Records(NamedTuple):
+    cells: array[int]
+    # The address of each instruction's record, and of the one that ends the block. One that has none has the next's.
+    addresses: list[int]
+
+    def place_of(self, address: int) -> int:
+        return bisect_right(self.addresses, address) - 1
+
+
+class VisitedBlock(NamedTuple):
+    """What Python keeps of a `Visit`."""
+
+    visit: Any
+    block: Block
+    records: Records
+    lacking: list[MissingWait]
+
+
+class Translation:
+    def __init__(self, program: Program) -> None:
+        self._program = program
+        self._target = str(program.target)
+        self._records: dict[Block, Records] = {}
+        self._keys: set[tuple[int, int, int]] = set()
+        # In the order of their numbers.
+        self.visits: list[VisitedBlock] = []
+        # A hash table of their addresses. Another thread's native code may still be reading a smaller, older one.
+        self._tables = [array("Q", bytes(8 * 64))]
+        self.table = self._tables[0].buffer_info()[0], 63
+        self.run = routines().run(program.wave_size)
+        self.enter = routines().enter
+
+    def add_visit(self, offset: int, mode: int, waits: int) -> None:
+        with decoding:
+            if (offset, mode, waits) in self._keys:
+                return
+            block = self._program.block(offset, mode)
+            if block not in self._records:
+                self._records[block] = self._translate(block)
+            records, (after, lacking) = self._records[block], self._program.waits_after(block, waits)
+            cost, rest = (
+                block.work + _ENTERING_COST + _POLLING_COST * block.polls,
+                Rest.POLLED if block.polls else Rest.RAN_LONG,
+            )
+            reviews = bool(lacking) or block.needs_lds_waits
+            visit = Visit(
+                offset, mode, waits, after, block.end, records.addresses[0], cost, rest, len(self.visits), reviews
+            )
+            self.visits.append(VisitedBlock(visit, block, records, lacking))
+            self._keys.add((offset, mode, waits))
+            table, new = self._tables[-1], [visit]
+            if 4 * len(self.visits) > len(table):
+                table, new = array("Q", bytes(32 * len(table))), [each.visit for each in self.visits]
+                self._tables.append(table)
+            for each in new:
+                slot = visit_hash(each.offset, each.mode, each.waits)
+                while table[slot % len(table)]:
+                    slot += 1
+                table[slot % len(table)] = ctypes.addressof(each)
+            self.table = table.buffer_info()[0], len(table) - 1
+
+    def _translate(self, block: Block) -> Records:
+        parts: list[tuple[Form, list[int]] | None] = []
+        examples = {}
+        for each in block.decoded:
+            instruction = None if each.mistake else each.instruction
+            parts.append(
+                take_apart(instruction, self._program, self._target, block.mode)
+                if instruction and not does_nothing(instruction)
+                else None
+            )
+            if instruction and (part := parts[-1]):
+                examples[part[0]] = instruction
+        handlers, cells, places = routines().handlers(examples, self._program.target), array("Q"), []
+        for each, part in zip(block.decoded, parts, strict=True):
+            places.append(len(cells))
+            if part:
+                cells.extend((handlers[part[0]], 0, each.offset + each.size, *part[1]))
+            elif each.mistake:
+                cells.append(routines().undone)
+        places.append(len(cells))
+        cells.append(self.enter)
+        start = cells.buffer_info()[0]
+        return Records(cells, [start + 8 * place for place in places])
+
+
+def translation_of(program: Program) -> Translation:
+    if Translation not in program.derived:
+        with decoding:
+            program.derived.setdefault(Translation, Translation(program))
+    translation: Translation = program.derived[Translation]
+    return translation

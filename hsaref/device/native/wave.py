@@ -1,0 +1,201 @@
+"""The vocabulary's `Wave`, in LLVM IR. Running a definition on it writes the handler of an instruction's form."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from functools import partial
+
+import numpy as np
+
+from hsaref.codeobject.targets import Target
+from hsaref.device.engine.cohort import SCALARS_OFFSET
+from hsaref.device.gpu import GwsResource
+from hsaref.device.instructions import execute
+from hsaref.device.native import matrices
+from hsaref.device.native.builder import BOOL, Untraceable, Variable
+from hsaref.device.native.forms import FIRST_OPERAND, NEXT_OFFSET, Form
+from hsaref.device.native.machine import Exit, Handler, Rest
+from hsaref.device.native.memory import Accesses
+from hsaref.device.vocabulary.fault import Fault
+from hsaref.device.vocabulary.mode import Mode
+from hsaref.device.vocabulary.values import I4, U4, U8, Dtype, Value, join, split
+from hsaref.device.vocabulary.wave import Atomic, Factor, Space, Status, Wave
+from hsaref.isa import Instruction, Kind
+
+
+def write_handler(handler: Handler, form: Form, example: Instruction, target: Target) -> None:
+    """An instruction that always faults, or that needs what only Python has, gets one that leaves it undone."""
+
+    def leave_undone() -> None:
+        handler.has_changed_state = False
+        handler.leave(Exit.UNDONE)
+
+    with handler.attempt(Untraceable, Fault, instead=leave_undone), np.errstate(all="ignore"):
+        wave = TracedWave(handler, form, example, target)
+        execute(wave)
+        if wave.has_stopped:
+            handler.give(int(Exit.STOPPED))
+        else:
+            handler.go_on(handler.record + 8 * form.cells)
+
+
+class TracedWave(Wave):
+    def __init__(self, handler: Handler, form: Form, example: Instruction, target: Target) -> None:
+        super().__init__(target, form.wave_size)
+        self.instruction, self.mode = form.instruction(example), Mode(form.mode)
+        self.has_stopped = False
+        self._handler = handler
+        self._accesses = Accesses(handler, self.size)
+        self._cells = {name: place for place, name in enumerate([*self.operands, *form.immediates], FIRST_OPERAND)}
+
+    def _cell(self, name: str, dtype: Dtype = U8, at: int = 0) -> Value:
+        return self._handler.load(self._handler.record + (8 * self._cells[name] + 4 * at), dtype)
+
+    def _flags(self, lanes: Value) -> Value:
+        return self._handler.value(self.active if lanes is None else lanes, BOOL, self.size)
+
+    # Registers.
+
+    def immediate(self, name: str) -> Value:
+        return self._cell(name, I4)
+
+    def _register(self, role: str, at: int) -> Value:
+        """The address of an operand's register."""
+        size = 4 * self.size if self.operands[role].kind is Kind.VGPR else 4
+        return self._handler.wave.address + self._cell(role) + at * size
+
+    def _read_bits(self, role: str, at: int, unsigned: Dtype) -> Value:
+        kind, load = self.operands[role].kind, self._handler.load
+        if kind is Kind.CONSTANT:
+            return self._cell(role, unsigned, at)
+        if kind is Kind.SGPR:
+            return load(self._register(role, at), unsigned)
+        words = [load(self._register(role, at + place), U4, self.size) for place in range(unsigned.itemsize // 4)]
+        return join(*words) if len(words) == 2 else words[0]
+
+    def _write_bits(self, role: str, at: int, value: Value, lanes: Value) -> None:
+        handler = self._handler
+        handler.has_changed_state = True
+        if self.operands[role].kind is Kind.SGPR:
+            return handler.store(self._register(role, at), value)
+        for place, word in enumerate(split(value) if value.itemsize == 8 else [value], at):
+            address, word = self._register(role, place), handler.value(word, U4, self.size)
+            if lanes is not np.True_:
+                word = handler.select(self._flags(lanes), word, handler.load(address, U4, self.size))
+            handler.store(address, word)
+
+    def _sgpr_address(self, slot: int | Value) -> Value:
+        return self._handler.wave.address + SCALARS_OFFSET + 4 * slot
+
+    def sgpr(self, slot: int | Value, unsigned: Dtype = U4) -> Value:
+        return self._handler.load(self._sgpr_address(slot), unsigned)
+
+    def set_sgpr(self, slot: int | Value, value: Value) -> None:
+        self._handler.has_changed_state = True
+        self._handler.store(self._sgpr_address(slot), value)
+
+    def sgpr_number(self, role: str) -> Value:
+        return (self._cell(role, U4) - SCALARS_OFFSET) >> 2
+
+    def set_mode(self, mode: Value) -> None:
+        self._handler.wave.mode = mode
+
+    # Memory.
+
+    def load(self, space: Space, addresses: Value, size: int, lanes: Value = None) -> list[Value]:
+        return self._accesses.load(space, addresses, size, self._flags(lanes))
+
+    def store(self, space: Space, addresses: Value, size: int, words: Sequence[Value], lanes: Value = None) -> None:
+        self._accesses.store(space, addresses, size, words, self._flags(lanes))
+
+    def update(
+        self, space: Space, addresses: Value, atomic: Atomic, operands: Sequence[Value], lanes: Value = None
+    ) -> Value:
+        return self._accesses.update(space, addresses, atomic, operands, self._flags(lanes))
+
+    def load_scalar(self, address: Value, size: int, when: Value = np.True_) -> list[Value]:
+        return self._accesses.load_scalar(address, size, when)
+
+    @property
+    def lds_size(self) -> Value:
+        return self._handler.machine.lds_size.astype(I4)
+
+    def branch(
+        self,
+        flags: Value,
+        if_set: Callable[[], list[Value]],
+        otherwise: Callable[[], list[Value]],
+        is_rare: bool = False,
+    ) -> list[Value]:
+        """Native code follows a way only if all active lanes take it, and a rare one never."""
+        handler = self._handler
+        if is_rare:
+            handler.leave_if(flags & self.active)
+            return otherwise()
+        is_set = handler.any(flags & self.active)
+        handler.leave_if(is_set & handler.any(~flags & self.active))
+        results: list[Variable] = []
+        has_changed = [handler.has_changed_state]
+
+        def follow(way: Callable[[], list[Value]]) -> None:
+            handler.has_changed_state = has_changed[0]
+            with handler.attempt(Untraceable, Fault, instead=partial(leave_undone, has_changed[0])):
+                values = way()
+                results.extend(Variable(handler, value.dtype, self.size) for value in values[len(results) :])
+                for result, value in zip(results, values, strict=True):
+                    result.value = value
+                followed.append(way)
+            has_changed.append(handler.has_changed_state)
+
+        def leave_undone(had_changed: bool) -> None:
+            handler.has_changed_state = had_changed
+            handler.leave(Exit.UNDONE)
+
+        followed: list[object] = []
+        handler.either(is_set, partial(follow, if_set), partial(follow, otherwise))
+        if not followed:
+            raise Untraceable
+        handler.has_changed_state = any(has_changed)
+        return [result.value for result in results]
+
+    def cases(self, value: Value, function: Callable[[int], list[Value]]) -> list[Value]:
+        raise Untraceable
+
+    def accumulate(
+        self, step: Callable[[Value, Value, Value], Value], a: Factor, b: Factor, totals: Sequence[Value]
+    ) -> list[Value]:
+        return matrices.accumulate(self._handler, self.size, step, a, b, totals)
+
+    # Control.
+
+    @property
+    def next_pc(self) -> Value:
+        return self._handler.machine.code_start + self._handler.load(self._handler.record + 8 * NEXT_OFFSET)
+
+    def jump(self, target: Value, when: Value = np.True_) -> None:
+        """The wave's PC is already that of its block's end."""
+        with self._handler.when(when):
+            self._handler.wave.pc = target
+
+    def stop(self, status: Status) -> None:
+        self._handler.wave.status = int(status)
+        if status is Status.RESTING:
+            self._handler.machine.rests |= int(Rest.SLEPT)
+        self.has_stopped = True
+
+    def fault(self, when: Value, kind: str, cause: str, *details: Value, is_fatal: bool = True) -> None:
+        self._handler.leave_if(when)
+
+    # The world beyond the wave is Python's.
+
+    def placement(self) -> tuple[Value, Value, int]:
+        raise Untraceable
+
+    def clock(self, hertz: int) -> Value:
+        raise Untraceable
+
+    def interrupt_host(self, payload: Value) -> None:
+        raise Untraceable
+
+    def use_gws(self, action: Callable[[GwsResource, int], int | None], resource: Value, data: Value) -> None:
+        raise Untraceable

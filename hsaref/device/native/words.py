@@ -1,0 +1,164 @@
+"""The vocabulary's operations on values, in LLVM IR. Each has the name of its twin in vocabulary/values.py."""
+
+from collections.abc import Callable
+from typing import Any
+
+from numpy.typing import NDArray
+
+from hsaref.device.native.builder import BOOL, Function, Traced, Untraceable, lanes_of
+from hsaref.device.native.machine import Exit, Handler
+from hsaref.device.vocabulary.values import F2, F4, U4, U8, Dtype, Value
+
+_TWINS: dict[str, Callable[..., Any]] = {}
+# These words are each one of LLVM's intrinsics.
+_INTRINSICS = {"fma": "fma", "sqrt": "sqrt", "floor": "floor", "ceil": "ceil", "trunc": "trunc", "rint": "rint"}
+_INTRINSICS |= {"count_ones": "ctpop", "reverse_bits": "bitreverse"}
+
+
+def trace_word(function: Function, word: Callable[..., Any], arguments: tuple[Any, ...]) -> Any:
+    if word.__name__ in _INTRINSICS:
+        lanes = max(map(lanes_of, arguments))
+        return function.intrinsic(
+            _INTRINSICS[word.__name__], *(function.value(each, lanes=lanes) for each in arguments)
+        )
+    result = _TWINS[word.__name__](function, *arguments)
+    # Where the CPU has nothing better, the numpy twin serves too, as it is itself made of other words.
+    return word(*arguments) if result is NotImplemented else result
+
+
+def _twin(twin: Callable[..., Any]) -> Callable[..., Any]:
+    _TWINS[twin.__name__] = twin
+    return twin
+
+
+_twin(Function.select)
+
+
+@_twin
+def _join_words(function: Function, low: Value, high: Value) -> Value:
+    if not (lanes := lanes_of(low) or lanes_of(high)):
+        return function.value(high, U8) << 32 | low
+    in_turn = [lane + lanes * half for lane in range(lanes) for half in range(2)]
+    return function.shuffle(function.value(low, U4, lanes), in_turn, function.value(high, U4, lanes)).recast(U8, lanes)
+
+
+@_twin
+def split(function: Function, value: Value) -> Any:
+    if not value.lanes:
+        return NotImplemented
+    words = value.recast(U4, 2 * value.lanes)
+    return tuple(function.shuffle(words, range(half, 2 * value.lanes, 2)) for half in range(2))
+
+
+@_twin
+def rarely(function: Handler, flags: Value, exception: Callable[[], Value], usual: Value) -> Value:
+    result = function.variable(usual, lanes=lanes_of(flags))
+    with (
+        function.when(function.any(flags), is_rare=True),
+        function.attempt(Untraceable, instead=lambda: function.leave(Exit.UNDONE)),
+    ):
+        result.value = function.select(flags, exception(), usual)
+    return result.value
+
+
+@_twin
+def fma_and_error(function: Function, *arguments: Value) -> Value:
+    raise Untraceable
+
+
+def _has_halves(function: Function) -> bool:
+    return not function.features.isdisjoint(("f16c", "fp-armv8"))
+
+
+def _of_halves(lanes: int) -> str:
+    return f"<{lanes} x half>" if lanes else "half"
+
+
+@_twin
+def half_to_single(function: Function, half: Value) -> Any:
+    if not _has_halves(function):
+        return NotImplemented
+    name = function.emit(F2, half.lanes, f"bitcast {half} to {_of_halves(half.lanes)}").name
+    result = Traced(function, "", F4, half.lanes)
+    return function.emit(F4, half.lanes, f"fpext {_of_halves(half.lanes)} {name} to {result.type}")
+
+
+@_twin
+def single_to_half(function: Function, single: Value) -> Any:
+    if not _has_halves(function):
+        return NotImplemented
+    half = function.emit(F2, single.lanes, f"fptrunc {single} to {_of_halves(single.lanes)}")
+    return function.emit(F2, single.lanes, f"bitcast {_of_halves(single.lanes)} {half.name} to {half.type}")
+
+
+@_twin
+def count_leading_zeros(function: Function, value: Value) -> Value:
+    return function.intrinsic("ctlz", value, more="i1 false")
+
+
+def spilled(function: Function, value: Value) -> Value:
+    """The address of a copy of a value, in which a lane can be found by its number."""
+    function.store(address := function.temporary(value.lanes * value.itemsize), value)
+    return address
+
+
+def _gather(function: Function, table: Value, dtype: Dtype, index: Value) -> Value:
+    if not index.lanes:
+        return function.load(table + index.astype(U8) * dtype.itemsize, dtype)
+    places, results = spilled(function, index.astype(U4)), function.temporary(index.lanes * dtype.itemsize)
+    with function.count(index.lanes, step=8) as first:
+        for lane in (first + each for each in range(8)):
+            entry = _gather(function, table, dtype, function.load(places + 4 * lane, U4))
+            function.store(results + dtype.itemsize * lane, entry)
+    return function.load(results, dtype, index.lanes)
+
+
+@_twin
+def lookup(function: Function, table: NDArray[Any], index: Value) -> Value:
+    return _gather(
+        function, function.table(table), table.dtype, function.select(index < len(table), index, len(table) - 1)
+    )
+
+
+@_twin
+def permute(function: Function, value: Value, sources: Value) -> Value:
+    if not (lanes := lanes_of(value)):
+        return value
+    value, sources = function.value(value), sources & (lanes - 1)
+    if not lanes_of(sources):
+        return function.element(value, sources)
+    if not isinstance(sources, Traced):
+        return function.shuffle(value, sources.reshape(-1).tolist())
+    if "avx512f" not in function.features or value.dtype != U4:
+        return _gather(function, spilled(function, value), value.dtype, sources)
+    # One instruction picks 16 lanes from 32.
+    parts, picks = (
+        [function.shuffle(each, range(at, at + 16)) for at in range(0, lanes, 16)] for each in (value, sources)
+    )
+    name = "llvm.x86.avx512.vpermi2var.d.512"
+    halves = [
+        function.concatenate([function.external(name, U4, 16, str(low), str(pick), str(high)) for pick in picks])
+        for low, high in zip(parts[::2], parts[1::2], strict=True)
+    ]
+    return function.select(sources < 32, halves[0], halves[-1])
+
+
+@_twin
+def send(function: Function, value: Value, receivers: Value, senders: Value, lane: Value) -> Value:
+    lanes = lanes_of(lane)
+    values, places = (spilled(function, function.value(each, U4, lanes)) for each in (value, receivers & (lanes - 1)))
+    received = spilled(function, function.value(0, U4, lanes))
+    with function.each_lane(function.mask(function.value(senders, BOOL, lanes))) as sender:
+        place = function.load(places + 4 * sender, U4).astype(U8)
+        function.store(received + 4 * place, function.load(values + 4 * sender, U4))
+    return function.load(received, U4, lanes)
+
+
+@_twin
+def to_flags(function: Function, mask: Value) -> Value:
+    return mask.recast(BOOL, 8 * mask.itemsize)
+
+
+@_twin
+def to_mask(function: Function, flags: Value, dtype: Dtype) -> Value:
+    return function.mask(flags) if flags.lanes else -flags.astype(dtype)

@@ -1,0 +1,7 @@
+"""All that writes LLVM IR. It is imported only when the cache lacks a function."""
+
+from hsaref.device.native.scheduler import write_enter, write_run
+from hsaref.device.native.wave import write_handler
+from hsaref.device.native.words import trace_word
+
+__all__ = ["trace_word", "write_enter", "write_handler", "write_run"]
