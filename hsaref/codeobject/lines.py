@@ -31,15 +31,16 @@ class _Span(NamedTuple):
     start: int
     end: int
     line: Line
+    column: int = 0
 
 
 def _is_library(line: Line) -> bool:
     return bool(_LIBRARY.search(line[0].replace("\\", "/")))
 
 
-def _find(spans: list[_Span], address: int) -> Line | None:
+def _find(spans: list[_Span], address: int) -> _Span | None:
     position = bisect.bisect_right(spans, address, key=lambda span: span.start)
-    return spans[position - 1].line if position and address < spans[position - 1].end else None
+    return spans[position - 1] if position and address < spans[position - 1].end else None
 
 
 def _check_file_tables(stream: IO[bytes], structs: Any, offset: int) -> None:
@@ -105,7 +106,9 @@ class _Unit:
             if state is None:
                 continue
             if previous and previous.line and state.address > previous.address:
-                yield _Span(previous.address, state.address, (self._files[previous.file], previous.line))
+                yield _Span(
+                    previous.address, state.address, (self._files[previous.file], previous.line), previous.column
+                )
             previous = None if state.end_sequence else state
 
     def _ranges(self, entry: Any) -> Iterator[tuple[int, int]]:
@@ -185,7 +188,10 @@ class LineTable:
             self._spans = []
 
     def line_at(self, address: int) -> Line | None:
-        return _find(self._spans, address)
+        return span.line if (span := _find(self._spans, address)) else None
+
+    def column_at(self, address: int) -> int:
+        return span.column if (span := _find(self._spans, address)) else 0
 
     def addresses_of(self, file: str, line: int) -> list[int]:
         ending = "/" + posixpath.normpath(file.replace("\\", "/")).lstrip("/")

@@ -9,7 +9,7 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 from hsaref.abi import elf
-from hsaref.codeobject import files, identity
+from hsaref.codeobject import atomics, files, identity
 from hsaref.codeobject.elf import ElfFile, Relocation, Segment, Symbol
 from hsaref.codeobject.extent import Extent, FileRange
 from hsaref.codeobject.kernels import KernelInfo, Variable, descriptor_of, is_kernel
@@ -194,6 +194,11 @@ class CodeObject:
         """From DWARF. For code inlined from a built-in or HIP header, the line of the user's that called it."""
         found = self._lines.line_at(address) if self._lines else None
         return SourceLine(*found) if found else None
+
+    def atomic_scope(self, address: int) -> atomics.Scope:
+        """That of the load or store at `address`, if `hsaref.compile` has marked it as atomic."""
+        lines = self._lines if self.elf.section(atomics.SECTION) else None
+        return atomics.scope_of(lines.column_at(address)) if lines else atomics.Scope.NONE
 
     def addresses_of_line(self, file: str | os.PathLike[str], line: int) -> list[int]:
         """Where each run of that line's instructions starts. `file` may be just the end of the path."""

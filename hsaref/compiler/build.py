@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 from hsaref.codeobject import CodeObject, Target
 from hsaref.compiler import cache, device_libs, host_headers
+from hsaref.compiler.atomics import with_atomics_marked
 from hsaref.compiler.prelude import INCLUDE, clashing_names, prelude, shielded
 from hsaref.compiler.toolchain import Toolchain, fingerprint, run
 from hsaref.errors import CompileError
@@ -113,13 +114,30 @@ def _compile_and_link(job: Build, scratch: Path) -> bytes:
     if job.headers and job.language in ("opencl", "hip") and _calls_printf(relocatable):
         preamble += "#include <hsaref/printf.h>\n"
         _clang(job, output, preamble)
+    libraries = []
     if functions := device_libs.needed_functions(relocatable.read_bytes()):
-        _clang(job, output + _library_flags(job, functions, scratch), preamble)
+        libraries = _library_flags(job, functions, scratch)
+        _clang(job, output + libraries, preamble)
+    if _may_have_atomics(job):
+        _mark_atomics(job, _clang(job, ["-S", "-emit-llvm", "-o", "-", *libraries], preamble), output)
     try:
         run([*job.toolchain.lld, "-shared", str(relocatable), "-o", str(linked)])
     except CompileError as error:
         raise CompileError(str(error).replace(str(relocatable), job.filename)) from None
     return linked.read_bytes()
+
+
+def _may_have_atomics(job: Build) -> bool:
+    """Looking for them takes another run of the compiler, which most sources can be spared."""
+    text = " ".join((job.text, *job.defines, *job.flags))
+    return job.language != "asm" and ("atomic" in text.lower() or _reads_other_files(job))
+
+
+def _mark_atomics(job: Build, module: bytes, output: list[str]) -> None:
+    """If the optimised module has atomic loads or stores, make the object again from it, with those marked."""
+    if marked := with_atomics_marked(module.decode(errors="surrogateescape")):
+        backend = job._replace(language="llvm", text=marked, host_headers=False)
+        _clang(backend, [*output, "-Xclang", "-disable-llvm-passes"], "")
 
 
 def _calls_printf(relocatable: Path) -> bool:

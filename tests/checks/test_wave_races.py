@@ -115,8 +115,8 @@ def test_findings_can_be_collected_and_suppressed(machines):
     assert count < 8
     run(machines(suppress=[("global-race", "te*"), "lds-race"]), body)
     fault("lds-race", run, machines(suppress=["global-race", ("lds-race", "other")]), body)
-    with pytest.raises(hsaref.Error, match="'out-of-bounds' is no kind of finding that can be suppressed"):
-        machines(suppress=["out-of-bounds"])
+    with pytest.raises(hsaref.Error, match="'trap' is no kind of finding that can be suppressed"):
+        machines(suppress=["trap"])
 
 
 def test_shadow_memory_follows_what_is_touched(m):

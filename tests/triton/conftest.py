@@ -25,6 +25,16 @@ def target(request):
     return request.param
 
 
+@pytest.fixture(params=["global", "buffer"])
+def addressing(request):
+    import triton
+
+    knobs = triton.knobs.amd
+    with knobs.scope():
+        knobs.use_buffer_ops = request.param == "buffer"
+        yield
+
+
 @pytest.fixture
 def queue(target):
     with hsaref.open("sim", target=target, checks="all") as runtime:

@@ -2,17 +2,11 @@
 
 import numpy as np
 import pytest
-import triton
 
 from benchmarks import triton_kernels as kernels
 from benchmarks.matrix import attention_in_numpy, softmax_in_numpy
 
-
-@pytest.fixture(autouse=True, params=["global", "buffer"])
-def addressing(request):
-    with triton.knobs.amd.scope():
-        triton.knobs.amd.use_buffer_ops = request.param == "buffer"
-        yield
+pytestmark = pytest.mark.usefixtures("addressing")
 
 
 def test_vector_add(run, rng):

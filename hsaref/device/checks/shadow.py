@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hsaref.device.checks.wave_order import TIME_SHIFT, Numbers, WaveOrder
+from hsaref.device.checks.wave_order import TIME_SHIFT, WAVE_MASK, Numbers, WaveOrder
 from hsaref.device.engine.accesses import Access
 from hsaref.device.waves.lanes import WAVE_SIZE, Vector, expand
 
@@ -66,11 +66,19 @@ class Touch(NamedTuple):
 
 
 class Shadow:
-    """A cell is as large as all accesses so far allow. It has the stamps of two writers and of two readers."""
+    """A cell is as large as all accesses so far allow. It has an entry in each layer, and layers are made on demand.
+
+    For reads and for writes there are three layers of stamps: the latest access, one by another wave of that workgroup,
+    and one from another workgroup. Whoever comes next, if any access is not ordered before it, one of those is not.
+    A fourth has the latest plain access that an atomic has displaced, since other atomics race only with that.
+    A crowd is a layer with a bit for each wave of the latest access's workgroup.
+    """
 
     def __init__(self, size: int, order: WaveOrder, is_dense: bool = False) -> None:
         self._order = order
         self._size = size
+        # In LDS, which is dense, it doesn't matter which waves have read a cell.
+        self._has_crowds = not is_dense
         self._is_paged = size > SMALL and not is_dense
         self._cell_bits = 4
         # Each page's place among the cells, counted from 1.
@@ -85,11 +93,21 @@ class Shadow:
     def __getitem__(self, name: str) -> Numbers:
         if name not in self._stamps:
             room = 1 << self._pages_used.bit_length() + PAGE_BITS if self._is_paged else self._size + 15 & -16
-            self._stamps[name] = np.zeros(room >> self._cell_bits, np.int64)
+            self._stamps[name] = np.zeros(room >> self._cell_bits, np.uint16 if "crowd" in name else np.int64)
         return self._stamps[name]
 
-    def layers(self, *names: str) -> list[Numbers]:
+    def layers(self, kind: str) -> list[Numbers]:
+        """Those that have stamps of reads, or of writes."""
+        # The plain one comes first, so that it is judged before the atomics that followed it can order anything.
+        names = "plain " + kind, kind, "near " + kind, "far " + kind
         return [self._stamps[name] for name in names if name in self._stamps]
+
+    def crowd(self, kind: str, cells: Numbers) -> Numbers:
+        name = kind + " crowd"
+        return self[name][cells] if name in self._stamps else np.zeros(len(cells), np.uint16)
+
+    def join_crowd(self, kind: str, cells: Numbers, waves: Numbers) -> None:
+        np.bitwise_or.at(self[kind + " crowd"], cells, (1 << waves % self._order.per_group).astype(np.uint16))
 
     def cells(self, touch: Touch) -> tuple[Numbers, Numbers]:
         """Each cell that is touched, lane by lane, and the wave that touches it."""
@@ -119,16 +137,53 @@ class Shadow:
             places = self._pages[pages]
         return cells + (places - pages << bits)  # type: ignore[no-any-return]
 
-    def remember(self, name: str, cells: Numbers, waves: Numbers, stamp: int) -> None:
-        """For accesses that many waves may make at once. Two different waves are enough for one to differ from any."""
-        latest, stamps = self[name], waves + stamp
+    def remember(self, kind: str, cells: Numbers, waves: Numbers, stamp: int) -> Numbers:
+        """Enter an access. Returns the places in it whose cells another of its waves has touched too."""
+        order, latest, stamps = self._order, self[kind], waves + stamp
         old = latest[cells]
-        if len(kept := self._order.beyond_barriers(old, waves)):
-            self["other " + name][cells[kept]] = old[kept]
+        if kind + " crowd" in self._stamps:
+            is_over = ~order.are_near(old, waves) | (old >> TIME_SHIFT < order.passed_barrier[waves])
+            self[kind + " crowd"][cells[is_over]] = 0
+        if order.are_atomic(np.int64(stamp)) and (is_plain := (old != 0) & ~order.are_atomic(old)).any():
+            self["plain " + kind][cells[is_plain]] = old[is_plain]
+        kept = order.beyond_barriers(old, waves)
         latest[cells] = stamps
         (lost,) = (latest[cells] != stamps).nonzero()
-        if len(lost):
-            self["other " + name][cells[lost]] = stamps[lost]
+        for places, displaced in ((kept, old), (lost, stamps)):
+            if len(places):
+                self._keep_aside(kind, cells[places], displaced[places])
+        return lost  # type: ignore[no-any-return]
+
+    def overwrite(self, cells: Numbers, waves: Numbers, touch: Touch) -> Numbers:
+        """The same for a write that is ordered after all earlier ones, so that those need not be kept."""
+        latest = self["write"]
+        latest[cells] = stamps = waves + touch.stamp
+        if touch.stride < touch.size and len(touch.batch_waves) > 1 and (latest[cells] != stamps).any():
+            latest[cells] = 0
+            return self.remember("write", cells, waves, touch.stamp)
+        if "write crowd" in self._stamps:
+            self["write crowd"][cells] = 0
+        return cells[:0]
+
+    def has_written(self, cells: Numbers, waves: Numbers) -> Numbers:
+        """Whether each wave may be among the latest writers of its cell. Only one workgroup's are told apart."""
+        order, latest = self._order, self["write"][cells]
+        is_writer = (latest & WAVE_MASK == waves) | (self.crowd("write", cells) >> waves % order.per_group & 1 != 0)
+        is_writer |= ~order.are_near(latest, waves)
+        if "far write" in self._stamps:
+            is_writer |= self["far write"][cells] != 0
+        return is_writer  # type: ignore[no-any-return]
+
+    def _keep_aside(self, kind: str, cells: Numbers, stamps: Numbers) -> None:
+        latest = self[kind][cells] & WAVE_MASK
+        is_near = self._order.are_near(stamps, latest)
+        if not is_near.all():
+            self["far " + kind][cells[~is_near]] = stamps[~is_near]
+        if is_near.any():
+            cells, stamps = cells[is_near], stamps[is_near]
+            self["near " + kind][cells] = stamps
+            if self._has_crowds or kind == "write":
+                self.join_crowd(kind, cells, stamps & WAVE_MASK)
 
     def add_read(self, touch: Touch) -> None:
         self._waiting.append(touch)

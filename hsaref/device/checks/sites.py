@@ -1,7 +1,8 @@
 """What kind of access an instruction makes, as far as machine code shows it.
 
 Atomic loads and stores are ordinary instructions with cache bits ("Memory Model" in LLVM's AMDGPUUsage). In LDS they
-have none, and before gfx942 neither have stores, nor loads at workgroup scope. There the code around a load tells.
+have none, and before gfx942 neither have stores, nor loads at workgroup scope. hsaref.compile marks
+those in its line tables. In other code, only what surrounds a load can tell.
 """
 
 from __future__ import annotations
@@ -10,6 +11,8 @@ from collections.abc import Callable
 from functools import cached_property, partial
 from typing import TYPE_CHECKING
 
+from hsaref.codeobject.atomics import Scope
+from hsaref.device.checks.value_flow import Flow, flow_of
 from hsaref.device.lookahead import State, can_reach, compares_and_swaps, has_effect
 from hsaref.isa import Instruction, Kind, Operand
 
@@ -20,6 +23,8 @@ if TYPE_CHECKING:
 ADDRESS_ROLES = ("addr", "saddr", "vaddr", "sbase", "srsrc", "soffset")
 _ARITHMETIC = ("_add", "_sub", "_lshl", "_mad", "_mul", "_xor")
 _SWAPS = ("swap", "cmpst", "xchg")
+# Updates that leave a value as it is if it has already gone far enough.
+_ONE_WAY = ("min", "max", "_or", "_and")
 # Whether a way through the code changes a load's address, does arithmetic, and sleeps.
 _Way = tuple[bool, bool, bool]
 _NOUNS = {"read": "read", "write": "write", "atomic": "atomic update"}
@@ -42,13 +47,21 @@ class Site:
         fields, is_global, marked = instruction.fields, access.space == "global", marks_stores(run)
         # Before gfx942, glc with slc is a hint that the data will not be used again.
         has_scope = fields.get("scc") or (fields.get("glc") and (marked or not fields.get("slc")))
-        self.is_uniform = access.is_scalar or access.end - access.start == access.size
+        scope = run.code_object.atomic_scope(self.pc - run.load_base) if run.code_object else Scope.NONE
         self.writes = self.kind != "read"
         # Volatile accesses look the same as atomic ones.
-        self.is_marked = self.kind == "atomic" or bool(has_scope and is_global)
+        self.is_marked = self.kind == "atomic" or (is_global and (bool(has_scope) or scope is Scope.AGENT))
+        self.is_atomic_in_group = self.is_marked or scope is not Scope.NONE
         self.may_be_atomic_store = self.kind == "write" and not (marked and is_global)
         self.returns = self.kind == "read" or "vdst" in instruction.operands or bool(fields.get("glc"))
         self.listens = self.is_marked and self.kind != "write" and self.returns
+        self._peeks: dict[int, bool] = {}
+
+    @cached_property
+    def flow(self) -> Flow:
+        """Where the value of a read may go."""
+        assert self._code is not None
+        return flow_of(self.run, self._code, self.pc, self._instruction)
 
     @property
     def is_atomic(self) -> bool:
@@ -110,6 +123,30 @@ class Site:
         if other.kind == "write" and not other.is_marked:
             return other.may_be_atomic_store and self.polls
         return (self.is_atomic and other.is_atomic) or self._may_swap_like(other) or other._may_swap_like(self)
+
+    def goes_with_in_group(self, other: Site) -> bool:
+        """The same for two waves of one workgroup, where atomics of a narrower scope will do."""
+        if all(site.is_atomic_in_group or site.polls for site in (self, other)):
+            return self.is_atomic_in_group or other.is_atomic_in_group
+        return self._peeks_before(other) or other._peeks_before(self)
+
+    def _peeks_before(self, update: Site) -> bool:
+        """Whether it is the load of `if (top < x) atomicMax(&top, x)`, and only saves an update that is not needed."""
+        if self.kind != "read" or update.kind != "atomic" or not any(w in update._instruction.name for w in _ONE_WAY):
+            return False
+        if update.pc not in self._peeks:
+            between, decisions = range(self.pc + 1, update.pc), self.flow.steers | self.flow.spreads
+            only_decides = bool(decisions) and all(pc in between for pc in decisions) and not self.flow.writes
+            self._peeks[update.pc] = only_decides and not self._can_reach(
+                0, partial(self._towards_after_effect, update.pc)
+            )
+        return self._peeks[update.pc]
+
+    def _towards_after_effect(self, goal: int, pc: int, instruction: Instruction, effects: int) -> int | bool:
+        """A way to the goal counts if it writes something or passes a barrier."""
+        if pc in (goal, self.pc):
+            return pc == goal and bool(effects)
+        return effects | has_effect(instruction.name)
 
     def _may_swap_like(self, other: Site) -> bool:
         """Unoptimised code has its compare-and-swap in a function."""

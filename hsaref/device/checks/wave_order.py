@@ -5,7 +5,6 @@ last time at which it passed a barrier, released and acquired. A release and a l
 together whatever their addresses, so some races are missed, but none is made up.
 """
 
-from functools import cached_property
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -16,10 +15,14 @@ from hsaref.device.engine.events import KernelRun
 
 Numbers: TypeAlias = NDArray[Any]
 
-# A stamp is an access's time, site and wave in one integer. 0 is no access.
-WAVE_BITS, SITE_BITS, TIME_BITS = 22, 13, 28
+# A stamp is an access's time and wave in one integer. 0 is no access. No two accesses have the same time.
+WAVE_BITS = 31
 WAVE_MASK = (1 << WAVE_BITS) - 1
-TIME_SHIFT = WAVE_BITS + SITE_BITS
+# In the stamp of a write: several waves wrote the same value.
+AGREED = 1 << WAVE_BITS
+TIME_SHIFT = WAVE_BITS + 1
+MOST_WAVES = 1 << WAVE_BITS
+MOST_TIME = (1 << 31) - 2
 
 
 class WaveOrder:
@@ -28,13 +31,25 @@ class WaveOrder:
         self.now = 0
         self.sites: list[Site] = []
         self._site_numbers: dict[Site, int] = {}
+        # By time: the site's place in `sites`, doubled, plus 1 if it is atomic.
+        self._site_at = np.zeros(256, np.int32)
         self._needs_write_back = marks_stores(run)
         # The device libraries' grid.sync() invalidates the cache before it waits, and not again after.
         self._needs_acquire = not run.hidden_pointer("hidden_multigrid_sync_arg")
-        self.waves = min(run.workgroups * self.per_group, WAVE_MASK + 1)
+        self._all_waves = run.workgroups * self.per_group
         # Until a wave has read an atomic, only barriers order anything.
         self._has_listened = False
-        times = np.zeros((9, self.waves), np.int32)
+        self._set_times(np.zeros((9, 0), np.int32))
+        # For each wave, the signals of its workgroup's waves as they stood at its last atomic read.
+        self._heard = np.zeros((0, self.per_group), np.int32)
+
+    def make_room(self, waves: int) -> None:
+        """For that many waves from the start of the dispatch. Memory follows those that have started."""
+        if waves > self._times.shape[1]:
+            self._set_times(np.pad(self._times, ((0, 0), (0, min(2 * waves, self._all_waves) - self._times.shape[1]))))
+
+    def _set_times(self, times: Numbers) -> None:
+        self._times = times
         self.passed_barrier = times[0]
         # Its last atomic write; its last release fence; and the last such fence that an atomic write has followed.
         self._signalled, self._fenced, self._published = times[1:4]
@@ -43,32 +58,30 @@ class WaveOrder:
         # Its last atomic read; and the last one that an acquire fence has followed.
         self._listened, self._acquired = times[7:9]
 
-    @cached_property
-    def _heard(self) -> Numbers:
-        """For each wave, the signals of its workgroup's waves as they stood at its last atomic read."""
-        return np.zeros((self.waves, self.per_group), np.int32)
-
     def tick(self) -> int:
         self.now += 1
         return self.now
 
-    def has_room(self, last_wave: int) -> bool:
-        return last_wave < self.waves and not self.now >> TIME_BITS and not len(self.sites) + 2 >> SITE_BITS
-
-    def site_number(self, site: Site) -> int:
+    def stamp(self, site: Site) -> int:
+        """For a new access. Add the wave."""
         if site not in self._site_numbers:
             self._site_numbers[site] = len(self.sites)
-            # The second number is for a write that other waves have made too, with the same value.
-            self.sites += site, site
-        return self._site_numbers[site]
+            self.sites.append(site)
+        if self.tick() >= len(self._site_at):
+            self._site_at = np.pad(self._site_at, (0, self.now))
+        self._site_at[self.now] = 2 * self._site_numbers[site] + site.is_atomic_in_group
+        return self.now << TIME_SHIFT
 
-    def stamp(self, site: Site) -> int:
-        """For an access now. Add the wave."""
-        return self.now << TIME_SHIFT | self.site_number(site) << WAVE_BITS
+    def site_numbers(self, stamps: Numbers) -> Numbers:
+        """The places in `sites` of the instructions that made those accesses."""
+        return self._site_at[stamps >> TIME_SHIFT] >> 1  # type: ignore[no-any-return]
 
-    @staticmethod
-    def site_numbers(stamps: Numbers) -> Numbers:
-        return stamps >> WAVE_BITS & (1 << SITE_BITS) - 1
+    def are_atomic(self, stamps: Numbers | np.int64) -> Numbers:
+        return self._site_at[stamps >> TIME_SHIFT] & 1 != 0  # type: ignore[no-any-return]
+
+    def are_near(self, stamps: Numbers, waves: Numbers) -> Numbers:
+        """Whether each access was made in that wave's workgroup."""
+        return (stamps & WAVE_MASK) // self.per_group == waves // self.per_group  # type: ignore[no-any-return]
 
     def barrier(self, waves: Numbers) -> None:
         self.passed_barrier[waves] = self.tick()
@@ -96,8 +109,13 @@ class WaveOrder:
     def listen(self, waves: Numbers) -> None:
         self._has_listened = True
         self._listened[waves] = self.now
+        self._make_room_to_hear()
         neighbours = (waves - waves % self.per_group)[:, np.newaxis] + np.arange(self.per_group)
         self._heard[waves] = self._signalled.take(neighbours, mode="clip")
+
+    def _make_room_to_hear(self) -> None:
+        if missing := len(self._listened) - len(self._heard):
+            self._heard = np.pad(self._heard, ((0, missing), (0, 0)))
 
     def acquire(self, waves: Numbers) -> None:
         self._acquired[waves] = self._listened[waves]
@@ -111,13 +129,14 @@ class WaveOrder:
         if len(places):
             stamps, waves = stamps[places], waves[places]
             before = stamps >> TIME_SHIFT < self.passed_barrier[waves]
-            places = places[~(before & ((stamps & WAVE_MASK) // self.per_group == waves // self.per_group))]
+            places = places[~(before & self.are_near(stamps, waves))]
         return places  # type: ignore[no-any-return]
 
     def are_ordered(self, stamps: Numbers, earlier: Site, waves: Numbers, later: Site) -> Numbers:
         """Whether atomics order each earlier access before the one that a wave makes now."""
         if not self._has_listened:
             return np.zeros(len(stamps), bool)
+        self._make_room_to_hear()
         times, senders = stamps >> TIME_SHIFT, stamps & WAVE_MASK
         groups = senders // self.per_group
         is_near = groups == waves // self.per_group

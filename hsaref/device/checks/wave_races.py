@@ -2,17 +2,19 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+import warnings
+from collections.abc import Iterator
 from functools import partial
 from typing import NamedTuple
 
 import attrs
 import numpy as np
 
+from hsaref.device.checks.same_values import left_by_each_wave
 from hsaref.device.checks.shadow import Shadow, Touch, overlaps, widened
 from hsaref.device.checks.sites import Site, site_of
 from hsaref.device.checks.spare_reads import SpareReads
-from hsaref.device.checks.wave_order import TIME_SHIFT, WAVE_BITS, WAVE_MASK, Numbers, WaveOrder
+from hsaref.device.checks.wave_order import AGREED, MOST_TIME, MOST_WAVES, TIME_SHIFT, WAVE_MASK, Numbers, WaveOrder
 from hsaref.device.engine import explain, waits
 from hsaref.device.engine.accesses import Access
 from hsaref.device.engine.events import Barrier, KernelRun, Step, Workgroups
@@ -23,8 +25,6 @@ from hsaref.isa import Instruction
 from hsaref.isa.table import CDNA3_AND_LATER
 from hsaref.records.report import Report
 
-# In a stamp: several waves wrote the same value, so any of them may read it back.
-_AGREED = 1 << WAVE_BITS
 _ACQUIRES = ("buffer_wbinvl1", "buffer_wbinvl1_vol", "buffer_inv", "s_dcache_inv", "s_dcache_inv_vol")
 
 
@@ -41,11 +41,31 @@ class _Write(NamedTuple):
 
     shadow: Shadow
     cells: Numbers
+    waves: Numbers
     before: Numbers
     with_writes: list[_Conflict]
     with_reads: list[_Conflict]
     # Where another wave of the same instruction has written too.
     overwritten: _Conflict
+
+
+class _Race(NamedTuple):
+    """All that the report of a race needs, with an entry for each lane that is in it. It outlasts the access."""
+
+    site: Site
+    other: Site
+    region: Region | None
+    addresses: Numbers
+    waves: Numbers
+    lanes: Numbers | None
+    other_waves: Numbers
+
+    @classmethod
+    def of(cls, access: Access, conflict: _Conflict, cells: int) -> _Race:
+        entries = conflict.places // (cells // len(access.waves))
+        lanes = None if access.is_scalar else access.lanes[entries]
+        where = access.region, access.addresses[entries], access.waves[entries], lanes
+        return cls(site_of(access), conflict.site, *where, conflict.stamps & WAVE_MASK)
 
 
 class _Dispatch:
@@ -55,7 +75,6 @@ class _Dispatch:
         self.has_written = False
         # The packets of printf and malloc go from wave to wave by way of the host, whose part cannot be seen.
         self.hostcall_buffer = run.launch.gpu.memory.find(run.hidden_pointer("hidden_hostcall_buffer"))
-        self.spare_reads = SpareReads(self.order.waves)
 
     def shadow(self, access: Access) -> Shadow:
         groups = access.step.groups
@@ -77,13 +96,35 @@ class WaveRaces(Observer):
             run.notes[self] = _Dispatch(run)
 
     def on_dispatch_end(self, run: KernelRun) -> None:
-        if state := run.notes.pop(self, None):
-            for key, make_report in state.spare_reads.needed():
-                self._findings.add(key, make_report)
+        run.notes.pop(self, None)
+
+    def on_workgroups_start(self, groups: Workgroups) -> None:
+        run = groups.run
+        first, count = groups.first * run.waves_per_workgroup, groups.count * run.waves_per_workgroup
+        if first + count > MOST_WAVES:
+            self._give_up(run, f"{MOST_WAVES:,} waves")
+        if state := run.notes.get(self):
+            state.order.make_room(first + count)
+            groups.notes[self] = SpareReads(first, count)
 
     def on_workgroups_end(self, groups: Workgroups) -> None:
         if state := groups.run.notes.get(self):
             state.shadows.pop(groups, None)
+        if spare_reads := groups.notes.pop(self, None):
+            for key, make_report in spare_reads.used():
+                self._findings.add(key, make_report)
+
+    def _state(self, run: KernelRun) -> _Dispatch | None:
+        state: _Dispatch | None = run.notes.get(self)
+        if state and state.order.now >= MOST_TIME:
+            self._give_up(run, f"{MOST_TIME:,} memory instructions and barriers")
+            return None
+        return state
+
+    def _give_up(self, run: KernelRun, limit: str) -> None:
+        if run.notes.pop(self, None):
+            message = f"kernel {run.name} has run more than {limit}, so the rest of it is not checked for races"
+            warnings.warn(message, RuntimeWarning, stacklevel=1)
 
     def wants(self, pc: int, instruction: Instruction) -> bool:
         name = instruction.name
@@ -93,12 +134,10 @@ class WaveRaces(Observer):
         return name in _ACQUIRES or name.startswith(("buffer_wbl2", "s_dcache_wb", "ds_gws"))
 
     def on_instruction(self, step: Step) -> None:
-        state, name = step.run.notes.get(self), step.instruction.name
+        state, name = self._state(step.run), step.instruction.name
         if state is None or not state.has_written:
             return
         order, waves = state.order, step.waves
-        if not order.has_room(waves[-1]):
-            return
         if name in _ACQUIRES:
             order.acquire(waves)
         elif name.startswith("ds_gws"):
@@ -111,10 +150,10 @@ class WaveRaces(Observer):
 
     def on_barrier(self, barrier: Barrier) -> None:
         groups = barrier.groups
-        state = groups.run.notes.get(self)
-        if state is None or not state.order.has_room(barrier.waves.max()):
+        state = self._state(groups.run)
+        if state is None:
             return
-        order: WaveOrder = state.order
+        order = state.order
         order.barrier(barrier.waves)
         if shadow := state.shadows.get(groups):
             passed = order.passed_barrier[groups.first_wave :][: groups.count * order.per_group]
@@ -122,110 +161,115 @@ class WaveRaces(Observer):
             shadow.forget_before(earliest, is_all=earliest == order.now)
 
     def on_access(self, access: Access) -> None:
-        state: _Dispatch | None = access.step.run.notes.get(self)
-        if state is None or access.space == "scratch":
+        state = self._state(access.step.run)
+        if state is None:
             return
         order, region = state.order, access.region
-        if region is None and order.per_group == 1:
+        if access.kind != "read" and order.per_group > 1:
+            access.step.groups.notes[self].wrote(access.pc, access.active_waves, order.now + 1)
+        if access.space == "scratch" or (region is None and order.per_group == 1):
             return
         if region and (not region.writable or region is state.hostcall_buffer):
             return
-        if not order.has_room(access.step.groups.first_wave + access.step.groups.residents.waves - 1):
-            return
         site, shadow = site_of(access), state.shadow(access)
-        order.tick()
         touch = Touch.of(access, order.stamp(site))
         if site.writes:
             state.has_written = True
-            if region:
-                state.spare_reads.wrote(region, access.active_waves, order.now)
             self._write(access, site, touch, shadow, order)
         else:
             if overlaps(shadow.written, touch):
                 self._read(access, site, touch, shadow, order)
             shadow.add_read(touch)
-        if site.writes and (site.is_marked or site.may_be_atomic_store):
+        if site.writes and (site.is_atomic_in_group or site.may_be_atomic_store):
             order.signal(access.active_waves)
         if site.listens:
             order.listen(access.active_waves)
 
     def _read(self, access: Access, site: Site, touch: Touch, shadow: Shadow, order: WaveOrder) -> None:
         cells, waves = shadow.cells(touch)
-        for layer in shadow.layers("write", "other write"):
+        for layer in shadow.layers("write"):
             for conflict in _conflicts(order, layer[cells], waves, site):
-                if not conflict.stamps[0] & _AGREED:
-                    self._found_with_read(access, site, conflict, shadow, cells)
+                # A wave that has written the same value as the others finds it there in any order.
+                is_known = conflict.stamps & AGREED != 0
+                if is_known.any():
+                    is_known &= shadow.has_written(cells[conflict.places], waves[conflict.places])
+                self._found_with_read(access, _where(conflict, ~is_known), shadow, cells, waves)
 
     def _write(self, access: Access, site: Site, touch: Touch, shadow: Shadow, order: WaveOrder) -> None:
         shadow.catch_up(touch.start, touch.end)
         cells, waves = shadow.cells(touch)
 
-        def conflicts(bounds: tuple[int, int], name: str) -> list[_Conflict]:
-            layers = shadow.layers(name, "other " + name) if overlaps(bounds, touch) else []
+        def conflicts(bounds: tuple[int, int], kind: str) -> list[_Conflict]:
+            layers = shadow.layers(kind) if overlaps(bounds, touch) else []
             return [conflict for layer in layers for conflict in _conflicts(order, layer[cells], waves, site)]
 
         with_writes, with_reads = conflicts(shadow.written, "write"), conflicts(shadow.read, "read")
         shadow.written = widened(shadow.written, touch)
-        lost = stamps = cells[:0]
-        if site.is_marked:
-            shadow.remember("write", cells, waves, touch.stamp)
+        if site.is_atomic_in_group or with_writes:
+            lost = shadow.remember("write", cells, waves, touch.stamp)
         else:
-            latest = shadow["write"]
-            latest[cells] = stamps = waves + touch.stamp
-            if touch.stride < touch.size and len(touch.batch_waves) > 1:
-                (lost,) = (latest[cells] != stamps).nonzero()
+            lost = shadow.overwrite(cells, waves, touch)
+        if site.is_marked:
+            lost = lost[:0]
+        elif site.is_atomic_in_group:
+            lost = lost[~order.are_near(shadow["write"][cells[lost]], waves[lost])]
         if site.kind == "atomic":
-            for conflict in (*with_writes, *with_reads):
-                self._found(access, site, conflict, len(cells))
+            for conflict in with_writes:
+                self._found(access, conflict, len(cells))
+            for conflict in with_reads:
+                self._found_with_read(access, conflict, shadow, cells, waves)
         elif with_writes or with_reads or len(lost):
             overwritten = _Conflict(site, lost, shadow["write"][cells[lost]])
-            self._writes[access] = _Write(shadow, cells, access.read(), with_writes, with_reads, overwritten)
+            self._writes[access] = _Write(shadow, cells, waves, access.read(), with_writes, with_reads, overwritten)
 
     def after_access(self, access: Access) -> None:
         write = self._writes.pop(access, None)
         if write is None:
             return
-        site, count = site_of(access), len(write.cells)
-        changes = (access.values != write.before).reshape(count, -1).any(axis=1)
-        differs = (access.values != access.read()).reshape(count, -1).any(axis=1)
+        shadow, cells, count = write.shadow, write.cells, len(write.cells)
+        values = left_by_each_wave(access.values.reshape(count, -1), cells, write.waves)
+        changes = (values != write.before.reshape(count, -1)).any(axis=1)
+        differs = (values != access.read().reshape(count, -1)).any(axis=1)
         repeats = np.zeros(count, bool)
         for conflict in write.with_writes:
-            self._found(access, site, _only(conflict, changes), count)
+            self._found(access, _where(conflict, changes[conflict.places]), count)
             repeats[conflict.places] = True
         for conflict in write.with_reads:
-            self._found_with_read(access, site, _only(conflict, changes | ~repeats), write.shadow, write.cells)
-        self._found(access, site, _only(write.overwritten, differs), count)
+            is_news = (changes | ~repeats)[conflict.places]
+            self._found_with_read(access, _where(conflict, is_news), shadow, cells, write.waves)
+        self._found(access, _where(write.overwritten, differs[write.overwritten.places]), count)
         repeats[write.overwritten.places] = True
-        write.shadow["write"][write.cells[repeats]] |= _AGREED
+        for layer in shadow.layers("write"):
+            agreed = cells[repeats]
+            layer[agreed[layer[agreed] != 0]] |= AGREED
 
-    def _found_with_read(self, access: Access, site: Site, conflict: _Conflict, shadow: Shadow, cells: Numbers) -> None:
-        state: _Dispatch = access.step.run.notes[self]
-        order, region, (other, places, stamps) = state.order, access.region, conflict
-        if region and len(places):
-            shadow.catch_up(access.start - region.start, access.end - region.start)
-            waves, others = access.waves[places // (len(cells) // len(access.waves))], stamps & WAVE_MASK
-            now = np.full(len(places), order.now)
-            read, readers, read_at = (other, others, stamps >> TIME_SHIFT) if site.writes else (site, waves, now)
-            written_at = now if site.writes else stamps >> TIME_SHIFT
-            is_shared = np.zeros(len(places), bool)
-            for layer in shadow.layers("read", "other read"):
-                reads = layer[cells[places]]
-                is_alike = (order.site_numbers(reads) == order.site_number(read)) & (reads & WAVE_MASK != readers)
-                is_shared |= is_alike & (reads != 0) & (reads >> TIME_SHIFT < written_at)
-            if (is_shared & (waves // order.per_group == others // order.per_group)).all():
-                key, report = self._finding(access, site, conflict, len(cells))
-                # One value that all lanes read is seldom a spare, and may go into any result.
-                return state.spare_reads.suspect(key, None if read.is_uniform else region, readers, read_at, report)
-        self._found(access, site, conflict, len(cells))
+    def _found_with_read(
+        self, access: Access, conflict: _Conflict, shadow: Shadow, cells: Numbers, waves: Numbers
+    ) -> None:
+        """A race between a read and a write, either of which may be the access that is being made."""
+        if not len(conflict.places):
+            return
+        site, order = site_of(access), access.step.run.notes[self].order
+        read, own = conflict.site if site.writes else site, waves[conflict.places]
+        if not access.region or not order.are_near(conflict.stamps, own).all() or read.flow.steers:
+            self._found(access, conflict, len(cells))
+            return
+        if site.writes:
+            conflict = _with_the_crowd(order, conflict, shadow.crowd("read", cells[conflict.places]), own)
+            readers, times = conflict.stamps & WAVE_MASK, conflict.stamps >> TIME_SHIFT
+        else:
+            readers, times = own, np.full(len(own), order.now)
+        spare_reads, key = access.step.groups.notes[self], self._key(access, conflict)
+        if len(new := spare_reads.unsuspected(key, readers)):
+            race = _Race.of(access, _where(conflict, new), len(cells))
+            spare_reads.suspect(key, read.flow, readers[new], times[new], partial(_report, race))
 
-    def _finding(
-        self, access: Access, site: Site, conflict: _Conflict, cells: int
-    ) -> tuple[object, Callable[[], Report]]:
-        return (self, access.step.run.entry, site.pc, conflict.site.pc), partial(_report, access, site, conflict, cells)
+    def _key(self, access: Access, conflict: _Conflict) -> object:
+        return self, access.step.run.entry, access.pc, conflict.site.pc
 
-    def _found(self, access: Access, site: Site, conflict: _Conflict, cells: int) -> None:
+    def _found(self, access: Access, conflict: _Conflict, cells: int) -> None:
         if len(conflict.places):
-            self._findings.add(*self._finding(access, site, conflict, cells))
+            self._findings.add(self._key(access, conflict), lambda: _report(_Race.of(access, conflict, cells), 0))
 
 
 def _conflicts(order: WaveOrder, stamps: Numbers, waves: Numbers, site: Site) -> Iterator[_Conflict]:
@@ -235,35 +279,44 @@ def _conflicts(order: WaveOrder, stamps: Numbers, waves: Numbers, site: Site) ->
     numbers = order.site_numbers(stamps[places])
     for number in np.flatnonzero(np.bincount(numbers)).tolist():
         other, own = order.sites[number], places[numbers == number]
-        if site.goes_with(other):
-            if not site.writes and not site.is_marked:  # only now is it known to be an atomic load
-                order.listen(waves[own])
-            continue
-        own = own[~order.are_ordered(stamps[own], other, waves[own], site)]
-        if len(own):
-            yield _Conflict(other, own, stamps[own])
+        is_atomic = np.full(len(own), site.goes_with(other))
+        if not is_atomic[0] and site.goes_with_in_group(other):
+            is_atomic = order.are_near(stamps[own], waves[own])
+        if not site.writes and not site.is_marked and is_atomic.any():  # only now is it known to be an atomic load
+            order.listen(waves[own[is_atomic]])
+        if not is_atomic.all():
+            own = own[~is_atomic]
+            own = own[~order.are_ordered(stamps[own], other, waves[own], site)]
+            if len(own):
+                yield _Conflict(other, own, stamps[own])
 
 
-def _only(conflict: _Conflict, flags: Numbers) -> _Conflict:
-    kept = flags[conflict.places]
-    return _Conflict(conflict.site, conflict.places[kept], conflict.stamps[kept])
+def _with_the_crowd(order: WaveOrder, conflict: _Conflict, crowds: Numbers, writers: Numbers) -> _Conflict:
+    """Adds the other waves that have read those cells since their last barrier, as if by the same instruction."""
+    rows, members = (crowds[:, np.newaxis] >> np.arange(order.per_group) & 1).nonzero()
+    readers = writers[rows] - writers[rows] % order.per_group + members
+    stamps = readers + (order.passed_barrier[readers].astype(np.int64) << TIME_SHIFT)
+    is_other = readers != writers[rows]
+    places, stamps = conflict.places[rows[is_other]], stamps[is_other]
+    return _Conflict(conflict.site, np.append(conflict.places, places), np.append(conflict.stamps, stamps))
 
 
-def _report(access: Access, site: Site, conflict: _Conflict, cells: int) -> Report:
-    run, other = access.step.run, conflict.site
-    entry = int(conflict.places[0]) // (cells // len(access.waves))
-    wave, address = int(access.waves[entry]), int(access.addresses[entry])
-    other_wave = int(conflict.stamps[0]) & WAVE_MASK
+def _where(conflict: _Conflict, selection: Numbers) -> _Conflict:
+    return _Conflict(conflict.site, conflict.places[selection], conflict.stamps[selection])
+
+
+def _report(race: _Race, entry: int) -> Report:
+    site, other, region, run = race.site, race.other, race.region, race.site.run
+    wave, other_wave, address = int(race.waves[entry]), int(race.other_waves[entry]), int(race.addresses[entry])
     who = f"wave {other_wave % run.waves_per_workgroup}"
     if run.workgroup_id(other_wave) == run.workgroup_id(wave):
         who, lack = f"{who} of the same workgroup", "no barrier lies between them"
     else:
         who, lack = f"{who} of workgroup {run.workgroup_id(other_wave)}", "no release and acquire order them"
-    if access.region:
-        where = f"at {address:#x}, {explain.inside(run.launch, access.region, address)},"
-    else:
-        where = f"at LDS offset {address}"
+    where = f"at LDS offset {address}"
+    if region:
+        where = f"at {address:#x}, {explain.inside(run.launch, region, address)},"
     cause = f"the {site.noun} {where} races with the {other.noun} by {who}: {lack}"
-    lane = None if access.is_scalar else int(access.lanes[entry])
-    report = run.report("global-race" if access.region else "lds-race", cause, site.pc, wave, lane, other.pc)
+    lane = None if race.lanes is None else int(race.lanes[entry])
+    report = run.report("global-race" if region else "lds-race", cause, site.pc, wave, lane, other.pc)
     return attrs.evolve(report, address=address, relation="against")
