@@ -1,52 +1,69 @@
-"""Happens-before among dispatches, copies and the host."""
+"""Happens-before among dispatches, copies and the host.
+
+Each queue numbers its operations in a row, and so do the host and the copies. What is known to have ended is then a
+few runs of numbers, however many operations there have been.
+"""
 
 from __future__ import annotations
 
+from bisect import bisect_right
 from typing import NamedTuple
 
 from hsaref.abi.packets import FenceScope
 
-# Only the latest operations are told apart. Older ones count as ordered before everything.
-WINDOW = 4096
-_MASK = (1 << WINDOW) - 1
+# A set of operations: the first number of each run, and the one after its last, in rising order.
+Runs = tuple[int, ...]
+
+
+def union(a: Runs, b: Runs) -> Runs:
+    if len(a) < len(b):
+        a, b = b, a
+    if a == b:
+        return a
+    for start, end in zip(b[::2], b[1::2], strict=True):
+        # An odd count of bounds below a number puts that number inside a run.
+        low, high = bisect_right(a, start - 1), bisect_right(a, end)
+        if low != high or not low & 1:
+            a = a[:low] + (() if low & 1 else (start,)) + (() if high & 1 else (end,)) + a[high:]
+    return a
+
+
+def contains(whole: Runs, part: Runs) -> bool:
+    for start, end in zip(part[::2], part[1::2], strict=True):
+        place = bisect_right(whole, start)
+        if not place & 1 or whole[place] < end:
+            return False
+    return True
 
 
 class Clock(NamedTuple):
-    """The operations that are known to have ended, and those whose writes have been released to each scope.
+    """The operations that are known to have ended, and those whose writes have been released to each scope."""
 
-    Operations are numbered as they start. Bit `i` of each set stands for number `top - i`.
-    """
-
-    top: int = 0
-    ended: int = 0
-    agent: int = 0
-    system: int = 0
+    ended: Runs = ()
+    agent: Runs = ()
+    system: Runs = ()
 
     def __or__(self, other: Clock) -> Clock:
-        new, old = (self, other) if self.top >= other.top else (other, self)
-        shift = new.top - old.top
-        if new is old or shift >= WINDOW or not old.ended:
-            return new
-        return Clock(
-            new.top,
-            new.ended | old.ended << shift & _MASK,
-            new.agent | old.agent << shift & _MASK,
-            new.system | old.system << shift & _MASK,
-        )
+        if self is other or not other.ended:
+            return self
+        return Clock(*map(union, self, other))
 
     def including(self, number: int, release: int) -> Clock:
         """After an operation has ended with a release fence of that scope, which covers all that came before it."""
-        clock = self | Clock(number, 1)
+        return Clock(union(self.ended, (number, number + 1)), self.agent, self.system).released(release)
+
+    def released(self, scope: int) -> Clock:
         return Clock(
-            clock.top,
-            clock.ended,
-            clock.ended if release >= FenceScope.AGENT else clock.agent,
-            clock.ended if release >= FenceScope.SYSTEM else clock.system,
+            self.ended,
+            self.ended if scope >= FenceScope.AGENT else self.agent,
+            self.ended if scope >= FenceScope.SYSTEM else self.system,
         )
 
     def has(self, number: int, scope: int = FenceScope.NONE) -> bool:
-        age = self.top - number
-        return age >= WINDOW or (age >= 0 and bool(self[1 + scope] >> age & 1))
+        return bool(bisect_right(self[scope], number) & 1)
+
+    def has_all(self, operations: Runs, scope: int = FenceScope.NONE) -> bool:
+        return contains(self[scope], operations)
 
 
 EMPTY = Clock()

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import warnings
+from collections.abc import Iterator
 from functools import partial
 from typing import NamedTuple
 
@@ -9,8 +11,10 @@ import attrs
 import numpy as np
 
 from hsaref.abi.packets import FenceScope
-from hsaref.device.checks.clocks import EMPTY
+from hsaref.device.checks.clocks import EMPTY, Runs, contains
 from hsaref.device.checks.footprints import Footprint, Numbers, Ranges
+from hsaref.device.checks.histories import History, Tree, Use
+from hsaref.device.checks.same_values import left_by_each_wave
 from hsaref.device.checks.sites import Site, site_of
 from hsaref.device.checks.timeline import Operation, Timeline
 from hsaref.device.engine import explain
@@ -22,44 +26,10 @@ from hsaref.device.observer import HostAccess
 from hsaref.records.events import Copy
 from hsaref.records.report import Report
 
-# For each allocation. Older ones are forgotten.
-MOST_OPERATIONS = 64
-
-
-class _Use(NamedTuple):
-    """How an operation touches memory. The host and copies have no site."""
-
-    operation: Operation
-    site: Site | None
-    writes: bool
-    # One lane's store where atomic stores look like any other. The host may be polling for it.
-    may_be_flag: bool = False
-
-    @property
-    def speaks(self) -> bool:
-        return self.writes and (self.site is None or self.site.is_marked or self.may_be_flag)
-
-    def __str__(self) -> str:
-        if self.site is None:
-            return f"the {'write' if self.writes else 'read'} by {self.operation.name}"
-        return f"the {self.site.noun} by kernel {self.site.run.name} ({self.operation.name})"
-
-
-class _History:
-    """What has been done to one allocation, by operations that something may not yet be ordered after."""
-
-    def __init__(self, region: Region, sees_host: bool) -> None:
-        self.uses: dict[Operation, dict[_Use, Footprint]] = {}
-        # Forgetting a flag must not make a race of the data that it stood for.
-        self.forgotten_flags = EMPTY
-        self.is_host_memory = region.is_at_host_address
-        # Whether the host can poll it, or set a flag in it, without our seeing.
-        self.is_exposed = not sees_host or region.label == "signal"
-
 
 class _Race(NamedTuple):
-    earlier: _Use
-    later: _Use
+    earlier: Use
+    later: Use
     region: Region
     # For each piece of the later access.
     addresses: Numbers
@@ -75,10 +45,10 @@ class DispatchRaces(Timeline):
         # Writes that race with other writes, unless they change nothing; with what was there before.
         self._rewrites: dict[Access, tuple[Numbers, list[_Race]]] = {}
 
-    def _history(self, region: Region) -> _History:
+    def _history(self, region: Region) -> History:
         if self not in region.derived:
-            region.derived[self] = _History(region, self.sees_host)
-        history: _History = region.derived[self]
+            region.derived[self] = History(region.is_at_host_address, not self.sees_host or region.label == "signal")
+        history: History = region.derived[self]
         return history
 
     def on_free(self, region: Region) -> None:
@@ -93,7 +63,7 @@ class DispatchRaces(Timeline):
             return
         operation = self.begin("the host", self.host)
         use, ranges = (
-            _Use(operation, None, access.kind == "write"),
+            Use(operation, None, access.kind == "write"),
             Ranges(access.address, access.address + access.size),
         )
         for race in self._touch(use, access.region, ranges, None, is_kept=not is_idle):
@@ -105,7 +75,7 @@ class DispatchRaces(Timeline):
         for address, writes in ((copy.source, False), (copy.destination, True)):
             if region := self._memory.find(address):
                 for race in self._touch(
-                    _Use(operation, None, writes), region, Ranges(address, address + copy.size), None
+                    Use(operation, None, writes), region, Ranges(address, address + copy.size), None
                 ):
                     self._found(race, None)
 
@@ -119,7 +89,7 @@ class DispatchRaces(Timeline):
             return
         site, history = site_of(access), self._history(region)
         is_lone = access.end - access.start == access.size
-        use = _Use(operation, site, site.writes, site.may_be_atomic_store and is_lone and history.is_host_memory)
+        use = Use(operation, site, site.writes, site.may_be_atomic_store and is_lone and history.is_host_memory)
         if history.is_exposed:
             self._meet_the_host(use, site, region)
         races = self._touch(use, region, Ranges.of(access), access)
@@ -132,11 +102,11 @@ class DispatchRaces(Timeline):
     def after_access(self, access: Access) -> None:
         if access in self._rewrites:
             before, races = self._rewrites.pop(access)
-            changes = (access.values != before).any(axis=1)
+            changes = (left_by_each_wave(access.values, access.addresses, access.waves) != before).any(axis=1)
             for race in races:
                 self._found(race._replace(hits=race.hits & changes) if race.earlier.writes else race, access)
 
-    def _meet_the_host(self, use: _Use, site: Site, region: Region) -> None:
+    def _meet_the_host(self, use: Use, site: Site, region: Region) -> None:
         """An atomic where we cannot see the other side is taken to synchronise."""
         operation, is_signal = use.operation, region.label == "signal"
         if site.listens:
@@ -147,64 +117,89 @@ class DispatchRaces(Timeline):
             self.host |= operation.as_ended()
 
     def _touch(
-        self, use: _Use, region: Region, ranges: Ranges, access: Access | None, is_kept: bool = True
+        self, use: Use, region: Region, ranges: Ranges, access: Access | None, is_kept: bool = True
     ) -> list[_Race]:
         history, operation = self._history(region), use.operation
-        if operation not in history.uses:
-            self._prune(history, operation)
+        if operation not in history.latest:
+            # A copy that is under way is no longer among what has been submitted.
+            history.make_room(lambda old: self.is_settled(old) and self._is_past(old, operation, FenceScope.NONE))
             if is_kept:
-                history.uses[operation] = {}
-        if history.forgotten_flags.ended and (use.site.listens if use.site else not use.writes):
-            operation.learn(history.forgotten_flags)
+                history.latest[operation] = {}
+        suspects = [
+            Tree(earlier, other.alone, 1, footprint, EMPTY, (), 0)
+            for other, uses in history.latest.items()
+            if other is not operation and not self._is_past(other.alone, operation, FenceScope.SYSTEM)
+            for earlier, footprint in uses.items()
+        ]
         races = []
-        for other, uses in history.uses.items():
-            if other is operation or self._is_plainly_before(other, operation) or self.is_forgotten(other):
-                continue
-            for earlier, footprint in uses.items():
-                if (use.writes or earlier.writes) and footprint.start < ranges.end and ranges.start < footprint.end:
-                    addresses = ranges.spelled_out() if access is None else access.addresses
-                    hits = footprint.meets(addresses, ranges.size if access is None else access.size)
-                    if hits.any() and (lack := self._judge(earlier, use, history)):
-                        races.append(_Race(earlier, use, region, addresses, hits, lack))
+        for tree in (*suspects, *history.trees()):
+            if (use.writes or tree.newest.writes) and self._may_race(tree, use, ranges, history):
+                addresses = ranges.spelled_out() if access is None else access.addresses
+                size = ranges.size if access is None else access.size
+                for earlier, hits, lack in self._search(tree, use, ranges, addresses, size, history):
+                    races.append(_Race(earlier, use, region, addresses, hits, lack))
         if is_kept:
-            own = history.uses[operation]
+            own = history.latest[operation]
             if use not in own:
                 own[use] = Footprint()
             own[use].add(ranges)
         return races
 
-    def _prune(self, history: _History, newest: Operation) -> None:
-        for old in list(history.uses):
-            # A copy that is under way is no longer among what has been submitted.
-            is_settled = self.is_settled(old) and (newest.after.has(old.number) or self.is_forgotten(old))
-            if len(history.uses) < MOST_OPERATIONS and not is_settled:
-                break
-            uses = history.uses.pop(old)
-            if any(use.speaks for use in uses) and not is_settled:
-                history.forgotten_flags |= old.as_ended()
+    def _is_past(self, earlier: Runs, later: Operation, scope: FenceScope) -> bool:
+        """Whether some operations are all ordered before another, with fences of that scope between."""
+        known = later.after if scope is FenceScope.NONE else later.acquired[scope]
+        return known.has_all(earlier, scope) or contains(self.abandoned, earlier)
 
-    @staticmethod
-    def _is_plainly_before(earlier: Operation, later: Operation) -> bool:
-        return later.acquired[FenceScope.SYSTEM].has(earlier.number, FenceScope.SYSTEM)
+    def _may_race(self, tree: Tree, use: Use, ranges: Ranges, history: History) -> bool:
+        if tree.footprint.end <= ranges.start or ranges.end <= tree.footprint.start:
+            return False
+        # An atomic also passes on the writer's fences, unless they are all known already.
+        is_flag = tree.newest.speaks and _are_atomic(tree.newest, use)
+        scope = FenceScope.SYSTEM if is_flag else self._scope_needed(tree.newest, use, history)
+        return not self._is_past(tree.operations, use.operation, scope)
 
-    def _judge(self, earlier: _Use, later: _Use, history: _History) -> str | None:
+    def _search(
+        self, tree: Tree, use: Use, ranges: Ranges, addresses: Numbers, size: int, history: History
+    ) -> Iterator[tuple[Use, Numbers, str]]:
+        """The newest use that each piece of an access races with; which pieces those are; and what is lacking."""
+        pending, is_open = [tree], np.ones(len(addresses), bool)
+        while pending and is_open.any():
+            tree = pending.pop()
+            hits = tree.footprint.meets(addresses, size) & is_open
+            if not hits.any() or tree.operations == use.operation.alone:
+                continue
+            if _are_atomic(tree.newest, use):
+                if tree.newest.speaks and (use.site.returns if use.site else not use.writes):
+                    use.operation.learn(tree.flags | tree.newest.operation.as_ended())
+            elif tree.halves:
+                pending += [half for half in tree.halves[::-1] if self._may_race(half, use, ranges, history)]
+            elif tree.uses > 1:
+                warnings.warn(_too_scattered(tree, use), RuntimeWarning, stacklevel=1)
+            elif lack := self._judge(tree.newest, use, history):
+                is_open &= ~hits
+                yield tree.newest, hits, lack
+
+    def _scope_needed(self, earlier: Use, later: Use, history: History) -> FenceScope:
+        """That of the fences that must lie between two uses of the same bytes."""
+        if later.writes or not self.sees_host or (later.site and later.site.is_marked):
+            return FenceScope.NONE
+        first, second = earlier.operation.gpu, later.operation.gpu
+        # The host reaches a GPU's memory through that GPU.
+        is_local = first == second or (None in (first, second) and not history.is_host_memory)
+        return FenceScope.AGENT if is_local else FenceScope.SYSTEM
+
+    def _judge(self, earlier: Use, later: Use, history: History) -> str | None:
         """What is lacking between two uses of the same bytes, if anything."""
         first, second = earlier.operation, later.operation
-        if _are_atomic(earlier, later):
-            if earlier.speaks and (later.site.returns if later.site else not later.writes):
-                second.learn(first.as_ended())
-            return None
         if not second.after.has(first.number):
             if later.site is None and second.name == "the host":
                 return "the host has not waited for it"
             if first.name == "the host":
                 return "the host did not wait first"
             return "no barrier bit, barrier packet or signal orders them"
-        if later.writes or not self.sees_host or (later.site and later.site.is_marked):
+        scope = self._scope_needed(earlier, later, history)
+        if scope is FenceScope.NONE:
             return None
-        # The host reaches a GPU's memory through that GPU.
-        is_local = first.gpu == second.gpu or (None in (first.gpu, second.gpu) and not history.is_host_memory)
-        scope = FenceScope.AGENT if is_local else FenceScope.SYSTEM
         if not second.after.has(first.number, scope) and not (earlier.site and earlier.site.is_marked):
             return f"no release fence of {scope.name.lower()} scope follows the write"
         if second.after.has(first.number, scope) and not second.acquired[scope].has(first.number, scope):
@@ -217,13 +212,20 @@ class DispatchRaces(Timeline):
             self._findings.add((self, str(race.region.origin), *sides), partial(_report, race, access))
 
 
-def _are_atomic(a: _Use, b: _Use) -> bool:
+def _are_atomic(a: Use, b: Use) -> bool:
     if a.site and b.site:
         return a.site.goes_with(b.site)
     kernel, other = (a, b) if a.site else (b, a)
     if kernel.site is None or other.operation.name != "the host":
         return False
     return kernel.site.is_atomic or (kernel.may_be_flag and not other.writes)
+
+
+def _too_scattered(tree: Tree, use: Use) -> str:
+    return (
+        f"{use} may race with {tree.newest} or with one of the {tree.uses - 1} like it before that: they touched too "
+        "many separate addresses to be told apart. Wait for the queue more often to have them checked"
+    )
 
 
 def _report(race: _Race, access: Access | None) -> Report:

@@ -1,5 +1,6 @@
 """Sets of addresses, made as cheaply as can be, since most are never asked about."""
 
+from collections.abc import Sequence
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -53,12 +54,32 @@ class Footprint:
             if self._loose_addresses + 16 * len(self._loose) > held:
                 self._merge()
 
+    def __len__(self) -> int:
+        """The number of ranges that are apart from each other."""
+        return len(self._bounds()[0])
+
+    def __or__(self, other: "Footprint") -> "Footprint":
+        both = Footprint()
+        both.start, both.end = min(self.start, other.start), max(self.end, other.end)
+        both._set(*zip(self._bounds(), other._bounds(), strict=True))
+        return both
+
+    def covers(self, other: "Footprint") -> bool:
+        if other.start < self.start or self.end < other.end:
+            return False
+        (starts, ends), (other_starts, other_ends) = self._bounds(), other._bounds()
+        return bool((ends[np.searchsorted(starts, other_starts, "right") - 1] >= other_ends).all())
+
     def meets(self, starts: Numbers, size: int) -> Numbers:
         """Whether each piece of that size has a byte in the set."""
+        own_starts, own_ends = self._bounds()
+        before = np.searchsorted(own_starts, starts + size) - 1
+        return (before >= 0) & (own_ends[before] > starts)
+
+    def _bounds(self) -> tuple[Numbers, Numbers]:
         self._merge()
         assert self._starts is not None
-        before = np.searchsorted(self._starts, starts + size) - 1
-        return (before >= 0) & (self._ends[before] > starts)
+        return self._starts, self._ends
 
     def _merge(self) -> None:
         if not self._loose:
@@ -68,6 +89,9 @@ class Footprint:
         if self._starts is not None:
             starts.append(self._starts)
             ends.append(self._ends)
+        self._set(starts, ends)
+
+    def _set(self, starts: Sequence[Numbers], ends: Sequence[Numbers]) -> None:
         # Which start goes with which end makes no difference to the union.
         first, last = np.sort(np.concatenate(starts)), np.sort(np.concatenate(ends))
         is_gap = first[1:] > last[:-1]

@@ -2,15 +2,21 @@
 
 from __future__ import annotations
 
+from collections import OrderedDict
 from typing import TYPE_CHECKING
 
 from hsaref.abi.packets import FenceScope, KernelDispatchPacket, PacketType
-from hsaref.device.checks.clocks import EMPTY, WINDOW, Clock
+from hsaref.device.checks.clocks import EMPTY, Clock, Runs, contains, union
 from hsaref.device.observer import Observer
 from hsaref.records.events import Copy, Doorbell, PacketRun, QueueStop, SignalEvent
 
 if TYPE_CHECKING:
     from hsaref.device.engine.events import KernelRun
+
+
+# The host, the copies and each queue have a stream of this many numbers for their operations.
+_STREAM = 1 << 48
+_HOST, _COPIES = 0, 1
 
 
 class Operation:
@@ -21,10 +27,17 @@ class Operation:
         self.name = name
         self.gpu = gpu
         self.run: KernelRun | None = None
-        self.is_abandoned = False
         self.after = after
         # What was known at its last acquire fence of each scope.
         self.acquired = {FenceScope.AGENT: after, FenceScope.SYSTEM: after}
+
+    @property
+    def stream(self) -> int:
+        return self.number // _STREAM
+
+    @property
+    def alone(self) -> Runs:
+        return self.number, self.number + 1
 
     def learn(self, clock: Clock) -> None:
         """Through an atomic. The fences inside a kernel are taken on trust."""
@@ -36,7 +49,8 @@ class Operation:
 
 
 class _Queue:
-    def __init__(self) -> None:
+    def __init__(self, stream: int) -> None:
+        self.stream = stream
         # Every later packet comes after `floor`; one with the barrier bit, after `ended` too.
         self.floor = self.ended = EMPTY
         self.acquired = {FenceScope.AGENT: EMPTY, FenceScope.SYSTEM: EMPTY}
@@ -53,48 +67,48 @@ class Timeline(Observer):
     def __init__(self, sees_host: bool) -> None:
         self.sees_host = sees_host
         self.host = EMPTY
-        self.count = 0
+        # The next number of each stream.
+        self._next = [0, _STREAM]
+        # The operations that were cut short when their queue stopped. What they left is not judged.
+        self.abandoned: Runs = ()
         self.signals: dict[int, Clock] = {}
         self._queues: dict[int, _Queue] = {}
         self._copies: dict[int, Clock] = {}
-        self._ends: dict[tuple[int, int], Clock] = {}
+        self._ends: OrderedDict[tuple[int, int], tuple[int, Clock]] = OrderedDict()
         self._just_ended = EMPTY
 
     @property
     def is_idle(self) -> bool:
         return not self._copies and not any(queue.submitted or queue.running for queue in self._queues.values())
 
-    def is_forgotten(self, operation: Operation) -> bool:
-        return operation.is_abandoned or self.count - operation.number >= WINDOW
-
-    def is_settled(self, operation: Operation) -> bool:
-        """Whether it is ordered before all that has been submitted, and all that will be."""
-        number = operation.number
-        if self.is_forgotten(operation):
+    def is_settled(self, operations: Runs) -> bool:
+        """Whether they are ordered before all that has been submitted, and all that will be."""
+        if contains(self.abandoned, operations):
             return True
-        if not self.host.has(number, FenceScope.SYSTEM):
+        if not self.host.has_all(operations, FenceScope.SYSTEM):
             return False
         clocks = [next(iter(self._copies.values()))] if self._copies else []
         for queue in self._queues.values():
             clocks += [next(iter(queue.submitted.values()))] if queue.submitted else []
             clocks += [each.after for each in queue.running.values()]
-        return all(clock.has(number, FenceScope.SYSTEM) for clock in clocks)
+        return all(clock.has_all(operations, FenceScope.SYSTEM) for clock in clocks)
 
-    def begin(self, name: str, after: Clock, gpu: int | None = None) -> Operation:
-        self.count += 1
-        return Operation(self.count, name, after, gpu)
+    def begin(self, name: str, after: Clock, stream: int = _HOST, gpu: int | None = None) -> Operation:
+        self._next[stream] += 1
+        return Operation(self._next[stream] - 1, name, after, gpu)
 
     def running(self, queue: int, number: int) -> Operation | None:
         return self._queues[queue].running.get(number) if queue in self._queues else None
 
     def start_copy(self, copy: Copy) -> Operation:
-        operation = self.begin("an asynchronous copy", self._copies.pop(copy.number))
+        operation = self.begin("an asynchronous copy", self._copies.pop(copy.number), _COPIES)
         self._just_ended = operation.as_ended()
         return operation
 
     def _queue(self, number: int) -> _Queue:
         if number not in self._queues:
-            self._queues[number] = _Queue()
+            self._queues[number] = _Queue(len(self._next))
+            self._next.append(len(self._next) * _STREAM)
         return self._queues[number]
 
     def on_copy_submit(self, copy: Copy) -> None:
@@ -109,13 +123,19 @@ class Timeline(Observer):
         queue = self._queue(run.queue)
         submitted = queue.submitted.pop(run.number, None)
         if submitted is None:  # it was published after the doorbell, or that was rung through a pointer
-            everything = (1 << WINDOW) - 1
-            submitted = Clock(self.count, everything, everything, everything)
+            submitted = self._all_so_far()
         queue.floor = queue.floor | submitted | (queue.ended if run.packet.barrier else EMPTY)
-        operation = self.begin(f"packet {run.number} of queue {run.queue}", queue.floor, run.gpu)
+        operation = self.begin(f"packet {run.number} of queue {run.queue}", queue.floor, queue.stream, run.gpu)
         queue.acquire(queue.floor, run.packet.acquire)
         operation.acquired = queue.acquired
         queue.running[run.number] = operation
+
+    def _all_so_far(self) -> Clock:
+        operations = self.host.ended
+        for stream in (_HOST, _COPIES, *(queue.stream for queue in self._queues.values())):
+            if self._next[stream] > stream * _STREAM:
+                operations = union(operations, (stream * _STREAM, self._next[stream]))
+        return Clock(operations, operations, operations)
 
     def on_packet_end(self, run: PacketRun) -> None:
         queue = self._queues[run.queue]
@@ -123,26 +143,28 @@ class Timeline(Observer):
         self._just_ended = clock = operation.as_ended(run.packet.release)
         queue.ended |= clock
         if isinstance(run.packet, KernelDispatchPacket):
-            self._ends[run.queue, run.number] = clock
-            if len(self._ends) > WINDOW:
-                del self._ends[next(iter(self._ends))]
+            self._ends[run.queue, run.number] = operation.number, clock
+            # Waiting for a dispatch that the host knows to have ended tells it nothing new.
+            while self._ends and self.host.has(next(iter(self._ends.values()))[0]):
+                self._ends.popitem(last=False)
         else:
             queue.floor = clock
             queue.acquire(clock, run.packet.acquire)
 
     def on_queue_stop(self, stop: QueueStop) -> None:
         if queue := self._queues.pop(stop.queue, None):
+            stream = (queue.stream * _STREAM, (queue.stream + 1) * _STREAM)
             for operation in queue.running.values():
-                operation.is_abandoned = True
+                self.abandoned = union(self.abandoned, operation.alone)
             # Whoever learns that a queue has stopped knows that nothing of it runs.
-            self.host |= queue.ended.including(0, FenceScope.SYSTEM)
+            self.host |= (queue.ended | Clock(stream)).released(FenceScope.SYSTEM)
 
     def on_signal(self, event: SignalEvent) -> None:
         handle, by = event.handle, event.by
         if event.operation in ("create", "destroy"):
             self.signals.pop(handle, None)
         elif event.awaited:
-            self.host |= self._ends.pop(event.awaited, EMPTY)
+            self.host |= self._ends.pop(event.awaited, (0, EMPTY))[1]
         elif event.operation == "read_index":
             self.host |= self._queues[handle].ended if handle in self._queues else EMPTY
         elif event.operation == "load":
