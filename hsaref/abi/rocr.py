@@ -159,7 +159,7 @@ class LoaderTable(Layout):
 # Every exported function jumps through a table that a tool may change. These are the offsets, in HsaApiTable, of the
 # pointers to its two parts, and then the offset of each function that we wrap in its part.
 API_TABLES = {"CoreApiTable": 16, "AmdExtTable": 24}
-API_SLOTS = {
+_FIXED_SLOTS = {
     "hsa_memory_allocate": ("CoreApiTable", 280),
     "hsa_memory_copy": ("CoreApiTable", 296),
     "hsa_signal_wait_relaxed": ("CoreApiTable", 360),
@@ -168,6 +168,16 @@ API_SLOTS = {
     "hsa_executable_load_agent_code_object": ("CoreApiTable", 976),
     "hsa_amd_memory_pool_allocate": ("AmdExtTable", 120),
 }
+# ROCm 5.6 put this function and another in the middle of a table, which moved those that follow.
+INSERTED_FUNCTION = "hsa_amd_memory_async_copy_on_engine"
+_MOVED_SLOTS = {"hsa_amd_memory_lock": 176, "hsa_amd_memory_fill": 192, "hsa_amd_memory_lock_to_pool": 336}
+
+
+def api_slots(has_inserted_function: bool) -> dict[str, tuple[str, int]]:
+    """The table and the offset of each function that we wrap."""
+    shift = 16 if has_inserted_function else 0
+    return _FIXED_SLOTS | {name: ("AmdExtTable", offset + shift) for name, offset in _MOVED_SLOTS.items()}
+
 
 # A handle is a struct of one uint64_t, which is passed as that integer is.
 _handle, _enum, _pointer, _status, _value = c_uint64, c_uint32, c_void_p, c_uint32, c_int64
@@ -215,6 +225,8 @@ FUNCTIONS: dict[str, tuple[Any, ...]] = {
     "hsa_amd_memory_pool_allocate": (_status, _handle, c_size_t, c_uint32, _pointer),
     "hsa_amd_memory_pool_free": (_status, _pointer),
     "hsa_amd_agents_allow_access": (_status, c_uint32, _pointer, _pointer, _pointer),
+    "hsa_amd_memory_lock": (_status, _pointer, c_size_t, _pointer, c_int, _pointer),
+    "hsa_amd_memory_lock_to_pool": (_status, _pointer, c_size_t, _pointer, c_int, _handle, c_uint32, _pointer),
     "hsa_amd_memory_fill": (_status, _pointer, c_uint32, c_size_t),
     "hsa_amd_memory_async_copy": (_status, _pointer, _handle, _pointer, _handle, c_size_t, c_uint32, _pointer, _handle),
     "hsa_memory_allocate": (_status, _handle, c_size_t, _pointer),

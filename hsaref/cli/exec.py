@@ -23,19 +23,34 @@ _CANNOT_SET_UP, _CANNOT_EXECUTE, _NOT_FOUND = 125, 126, 127
 @click.option("--compute-units", type=int, metavar="N", help="What each says that it has; by default 32.")
 @click.option("--checks", default="default", metavar="CHECKS", help="`all` adds races and uninitialised reads.")
 @click.option("--trace", type=click.Path(dir_okay=False), metavar="FILE", help="Write a timeline of the packets.")
-def command(program: tuple[str, ...], target: str | None, trace: str | None, **options: Any) -> None:
+@click.option("--suppress", multiple=True, metavar="KIND[:KERNEL]", help="Ignore these findings. Takes wildcards.")
+@click.option("--suppress-file", multiple=True, metavar="FILE", help="The same, from a file with one on each line.")
+@click.option("--fail-fast", is_flag=True, help="Stop the kernel at the first finding, as if it had faulted.")
+def command(
+    program: tuple[str, ...],
+    target: str | None,
+    trace: str | None,
+    suppress: tuple[str, ...],
+    suppress_file: tuple[str, ...],
+    fail_fast: bool,
+    **options: Any,
+) -> None:
     """Run a HIP or HSA program on a simulated GPU.
 
-    The program uses its own ROCr and HIP. Its arguments, streams, signals and exit status are its own, but a fault
-    in a kernel prints a report and makes the status non-zero.
+    The program uses its own ROCr and HIP. Its arguments, streams, signals and exit status are its own, but a mistake
+    in a kernel prints a report and makes the status non-zero. The program goes on after one that a GPU survives.
     """
     try:
         if sys.platform != "linux":
             raise Error(f"hsaref exec needs Linux, as ROCm does, and this is {sys.platform}")
+        from hsaref.cli import suppressions
         from hsaref.kfd import launch, machine
         from hsaref.tools import trace_file
 
         options = {name: value for name, value in options.items() if value is not None}
+        rules = [rule for text in suppress for rule in suppressions.parse(text)]
+        rules += [rule for path in suppress_file for rule in suppressions.read(path)]
+        options |= {"suppress": rules, "collect": not fail_fast}
         machine.describe(target or machine.USUAL_TARGETS[0], **options)
         options |= {"target": target, "trace": trace and os.path.abspath(trace)}
         environment = launch.environment(_own_environment(), options)

@@ -6,7 +6,7 @@ from collections.abc import Collection, Mapping
 from typing import TYPE_CHECKING, Any
 
 from hsaref.abi.status import Status
-from hsaref.codeobject.names import demangle, split_signature
+from hsaref.codeobject.names import demangle, spellings
 from hsaref.errors import HsaError
 from hsaref.text import printable
 
@@ -55,7 +55,7 @@ def _mangled_name(kernels: Mapping[str, KernelInfo], name: str, holder: str) -> 
     wanted = name.replace(" ", "")
     # Demangling is slow, and a mangled name holds the source name's last identifier as it is.
     stem = _unqualified(wanted.removeprefix("void"))
-    matches = [key for key, info in kernels.items() if stem in key and wanted in _spellings(info)]
+    matches = [key for key, info in kernels.items() if stem in key and wanted in spellings(info.demangled)]
     if len(matches) > 1:
         options = "".join(f"\n  {printable(kernels[key].demangled)}" for key in matches[:NAMES_SUGGESTED])
         raise UnknownName(Status.ERROR_INVALID_SYMBOL_NAME, f"{name!r} fits {len(matches)} kernels, such as{options}")
@@ -93,17 +93,6 @@ def _check_name(name: object) -> None:
 
 def _unqualified(name: str) -> str:
     return name.replace("(anonymousnamespace)", "").partition("<")[0].partition("(")[0].rpartition("::")[2]
-
-
-def _spellings(info: KernelInfo) -> set[str]:
-    """Without spaces: the whole signature, and the name with and without its return type and template arguments."""
-    signature = split_signature(info.name)
-    if signature is None:
-        return set()
-    name = signature[0].removeprefix("void ")
-    spellings = info.demangled, info.demangled.removeprefix("void "), name, name.partition("<")[0]
-    plain = [spelling.replace("(anonymous namespace)::", "") for spelling in spellings]
-    return {spelling.replace(" ", "") for spelling in (*spellings, *plain)}
 
 
 def _unknown_name(holder: str, kind: str, name: str, known: list[str]) -> HsaError:

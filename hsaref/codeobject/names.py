@@ -20,7 +20,20 @@ def split_signature(mangled: str) -> tuple[str, list[str]] | None:
     """What stands before a function's parameter list, and the parameters' types. None if the name has neither."""
     symbol = mangled.partition(".")[0]  # Without suffixes such as .kd
     text = demangle(symbol)
-    if text == symbol or not text.endswith(")"):
+    return None if text == symbol else _split(text)
+
+
+def spellings(demangled: str) -> set[str]:
+    """The ways to write a function's name, without spaces: with and without parameters and template arguments."""
+    signature = _split(demangled)
+    name = (signature[0] if signature else demangled).removeprefix("void ")
+    forms = demangled, demangled.removeprefix("void "), name, name.partition("<")[0]
+    plain = [form.replace("(anonymous namespace)::", "") for form in forms]
+    return {form.replace(" ", "") for form in (*forms, *plain)}
+
+
+def _split(text: str) -> tuple[str, list[str]] | None:
+    if not text.endswith(")"):
         return None
     types = []
     depth = 0

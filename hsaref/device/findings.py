@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from fnmatch import fnmatchcase
 from typing import TYPE_CHECKING, SupportsIndex
 
+from hsaref.codeobject.names import demangle, spellings
 from hsaref.errors import Error
 
 if TYPE_CHECKING:
@@ -38,7 +39,9 @@ class Findings:
     def __init__(self, collect: bool = False, suppress: Iterable[Suppression] | str = ()) -> None:
         self.collect = collect
         self.reports: list[Report] = []
-        self._rules = [_rule(each) for each in ([suppress] if isinstance(suppress, str) else suppress)]
+        # Is told of each report as it is collected.
+        self.on_report: Callable[[Report], None] = lambda report: None
+        self._rules = [(kind, _as_compared(kernel)) for kind, kernel in suppression_rules(suppress)]
         self._settled: set[object] = set()
 
     def add(self, key: object, make_report: Callable[[], Report]) -> None:
@@ -50,10 +53,11 @@ class Findings:
             if not self.collect:
                 raise report.error()
             self.reports.append(report)
+            self.on_report(report)
         self._settled.add(key)
 
     def _is_suppressed(self, report: Report) -> bool:
-        names = [name for kernel in (report.kernel, report.other_kernel) if kernel for name in _spellings(kernel)]
+        names = [name for kernel in (report.kernel, report.other_kernel) if kernel for name in spellings(kernel)]
         return any(
             fnmatchcase(report.kind, kind)
             and any(name == kernel or fnmatchcase(name, kernel) for name in names or [""])
@@ -61,10 +65,21 @@ class Findings:
         )
 
 
-def _spellings(kernel: str) -> list[str]:
-    """A demangled name may be given without its parameters, and without the return type of a template."""
-    short = kernel.partition("(")[0].removeprefix("void ")
-    return [kernel, short, short.partition("<")[0]]
+def suppression_rules(suppress: Iterable[Suppression] | str) -> tuple[tuple[str, str], ...]:
+    """The `suppress` option as (kind, kernel) pairs. Raises if it is malformed."""
+    if isinstance(suppress, Mapping):
+        suppress = suppress.items()
+    each = [suppress] if isinstance(suppress, str) or not isinstance(suppress, Iterable) else list(suppress)
+    if len(each) == 2 and isinstance(each[0], str) and isinstance(second := each[1], str):
+        # Read as a second kind, a kernel's pattern such as "*" would hide every finding. No kernel has a hyphen.
+        may_be_kernel = "-" not in second and second not in KINDS
+        if may_be_kernel and (isinstance(suppress, tuple) or not second.strip("*")):
+            raise Error(f"suppress takes a list: for one kind in one kernel, write suppress=[{tuple(each)!r}]")
+    return tuple(map(_rule, each))
+
+
+def _as_compared(kernel: str) -> str:
+    return demangle(kernel.removesuffix(".kd")).replace(" ", "")
 
 
 def _rule(suppression: Suppression) -> tuple[str, str]:

@@ -5,11 +5,9 @@ from __future__ import annotations
 import errno
 import fcntl
 import itertools
-import os
 import time
 import traceback
 from collections.abc import Callable
-from contextlib import suppress
 from functools import cached_property
 from typing import Any
 
@@ -27,6 +25,7 @@ from hsaref.kfd.device import Device
 from hsaref.kfd.events import Events
 from hsaref.kfd.machine import FIRST_GPU_ID, Machine
 from hsaref.kfd.memory import ADDRESS_LIMIT, Memory
+from hsaref.kfd.messages import STDERR, say
 from hsaref.kfd.queues import Queue, gpu_counter
 
 # The first with event ages. Claiming no more keeps later ROCr from asking for what we lack.
@@ -36,7 +35,6 @@ _LOWEST_ADDRESS = 0x10000
 _DOORBELLS = 1024
 # In the answer to RUNTIME_ENABLE: the driver writes core dumps, so ROCr need not.
 _CORE_DUMP_CAPABILITY = 1 << 31
-_STDERR = 2
 
 
 class Driver:
@@ -73,7 +71,7 @@ class Driver:
 
     def open(self) -> int:
         """A descriptor for /dev/kfd or a render node. It is never that of a standard stream, even a closed one."""
-        return fcntl.fcntl(self.memory.descriptor, fcntl.F_DUPFD_CLOEXEC, _STDERR + 1)
+        return fcntl.fcntl(self.memory.descriptor, fcntl.F_DUPFD_CLOEXEC, STDERR + 1)
 
     def _start_checks(self) -> None:
         if self.machine.checks == "all" and not self._checks:
@@ -109,11 +107,10 @@ class Driver:
         if isinstance(error, KernelFault):
             self.announced_faults += 1
             self.on_fault()
-        text = f"hsaref: {error}\n"
+        text = str(error)
         if error.__cause__ is not None:  # a fault of the simulator's own
-            text += "".join(traceback.format_exception(error.__cause__))
-        with suppress(OSError):  # the program may have closed it
-            os.write(_STDERR, text.encode(errors="backslashreplace"))
+            text += "\n" + "".join(traceback.format_exception(error.__cause__)).rstrip()
+        say(text)
 
     def _list_ioctls(self) -> dict[int, tuple[type[Layout], Callable[[Any], None]]]:
         events, between_turns = self.events, self.device.exclusively

@@ -5,6 +5,9 @@ from __future__ import annotations
 import ctypes
 import errno
 import threading
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 
 from hsaref.abi import kfd
 from hsaref.abi.kfd import Kfd
@@ -15,6 +18,8 @@ _FOREVER = 0xFFFFFFFF
 _LONGEST_AGELESS_WAIT = 50
 # A wave's interrupt carries only this much of an event's id.
 _INTERRUPT_ID_MASK = 0xFF
+# In seconds, for a signal with no event. A store by the host or by a kernel is noticed only after such a nap.
+_SHORTEST_NAP, _LONGEST_NAP = 200e-6, 5e-3
 
 
 class _Event:
@@ -48,6 +53,8 @@ class Events:
     def __init__(self) -> None:
         self._lock = threading.RLock()
         self._events: dict[int, _Event] = {}
+        # The threads that wait for a signal with no event, each with that signal's handle.
+        self._watchers: dict[threading.Event, int] = {}
         self._unused = list(range(Kfd.SIGNAL_EVENT_LIMIT - 1, 0, -1))
 
     def create(self, args: kfd.CreateEventArgs) -> None:
@@ -80,6 +87,27 @@ class Events:
         for number in range(partial_id & _INTERRUPT_ID_MASK, Kfd.SIGNAL_EVENT_LIMIT, _INTERRUPT_ID_MASK + 1):
             if (event := self._events.get(number)) and event.kind == Kfd.IOC_EVENT_SIGNAL:
                 self.set(number)
+
+    @contextmanager
+    def watching(self, signal: int) -> Iterator[Callable[[float], None]]:
+        """Gives a function that sleeps for at most so many seconds, and no longer than until `changed(signal)`."""
+        woken, start = threading.Event(), time.monotonic()
+
+        def nap(seconds: float) -> None:
+            # Each look takes the GIL from the device's thread, so the longer the wait, the rarer they get.
+            woken.wait(min(seconds, _SHORTEST_NAP + (time.monotonic() - start) / 2, _LONGEST_NAP))
+            woken.clear()
+
+        self._watchers[woken] = signal
+        try:
+            yield nap
+        finally:
+            del self._watchers[woken]
+
+    def changed(self, signal: int) -> None:
+        for woken, watched in self._watchers.copy().items():
+            if watched == signal:
+                woken.set()
 
     def report_fault(self, fault: kfd.MemoryException) -> None:
         with self._lock:

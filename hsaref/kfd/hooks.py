@@ -23,7 +23,7 @@ from hsaref.errors import Error
 libc = ctypes.CDLL(None, use_errno=True)
 
 _RTLD_DI_LINKMAP = 2
-_DT_PLTRELSZ, _DT_STRTAB, _DT_SYMTAB, _DT_RELA, _DT_RELASZ, _DT_JMPREL = 2, 5, 6, 7, 8, 23
+_DT_PLTRELSZ, DT_STRTAB, _DT_SYMTAB, _DT_RELA, _DT_RELASZ, _DT_JMPREL = 2, 5, 6, 7, 8, 23
 _RELOCATION = np.dtype([("offset", "u8"), ("type", "u4"), ("symbol", "u4"), ("addend", "i8")])
 # The relocations that fill in a function's address: R_*_GLOB_DAT and R_*_JUMP_SLOT.
 _IMPORT_TYPES = {"x86_64": (6, 7), "aarch64": (1025, 1026)}
@@ -58,7 +58,7 @@ def callback(function: Callable[..., Any], *signature: Any, failure: int | None 
 
     _callbacks.append(ctypes.CFUNCTYPE(*signature, use_errno=True)(called_from_c))
     ctypes.pythonapi.Py_IncRef(ctypes.py_object(_callbacks[-1]))  # past the interpreter's own clean-up, too
-    return _address(_callbacks[-1])
+    return address_of_function(_callbacks[-1])
 
 
 class _Interrupt:
@@ -103,7 +103,7 @@ def redirect(name: str, slot: int, address: int) -> None:
 def withdraw(pretend: Collection[str]) -> None:
     """Undo every redirection. The functions in `pretend` get one instead that does nothing, and returns 0."""
     for slot, (name, original) in _redirected.items():
-        c_uint64.from_address(slot).value = _address(libc.sched_yield) if name in pretend else original
+        c_uint64.from_address(slot).value = address_of_function(libc.sched_yield) if name in pretend else original
 
 
 def busy_threads() -> set[int]:
@@ -118,22 +118,34 @@ def _is_under(frame: FrameType | None, name: str) -> bool:
     return frame is not None
 
 
-def _address(function: Any) -> int:
+def address_of_function(function: Any) -> int:
     return ctypes.cast(function, c_void_p).value or 0
 
 
+def link_map_of(library: ctypes.CDLL) -> int:
+    """The address of the loader's `struct link_map`."""
+    link_map = c_uint64()
+    libc.dlinfo(c_void_p(library._handle), _RTLD_DI_LINKMAP, ctypes.byref(link_map))
+    return link_map.value
+
+
+def dynamic_section(link_map: int) -> tuple[int, list[tuple[int, int]]]:
+    """Where a library is loaded, and the tags and values of its dynamic section as that is in memory."""
+    base, _, entry = (c_uint64 * 3).from_address(link_map)
+    entries = []
+    while tag := c_uint64.from_address(entry).value:
+        entries.append((tag, c_uint64.from_address(entry + 8).value))
+        entry += 16
+    return base, entries
+
+
 def _imports(library: ctypes.CDLL) -> Iterator[tuple[str, int]]:
-    """Each imported name and the address of its slot, from the dynamic section as it is in memory."""
+    """Each imported name and the address of its slot."""
     machine = os.uname().machine
     if machine not in _IMPORT_TYPES:
         raise Error(f"the virtual driver works on x86_64 and aarch64, not on {machine}")
-    link_map = ctypes.POINTER(c_uint64)()
-    libc.dlinfo(c_void_p(library._handle), _RTLD_DI_LINKMAP, ctypes.byref(link_map))
-    base, entry = link_map[0], link_map[2]
-    dynamic = {}
-    while tag := c_uint64.from_address(entry).value:
-        dynamic[tag] = c_uint64.from_address(entry + 8).value
-        entry += 16
+    base, entries = dynamic_section(link_map_of(library))
+    dynamic = dict(entries)
 
     for table, size in ((_DT_RELA, _DT_RELASZ), (_DT_JMPREL, _DT_PLTRELSZ)):
         if table in dynamic:
@@ -142,4 +154,4 @@ def _imports(library: ctypes.CDLL) -> Iterator[tuple[str, int]]:
             imports = relocations[(relocations["type"] == data) | (relocations["type"] == jump)]
             for offset, _, symbol, _ in imports.tolist():
                 name = ctypes.c_uint32.from_address(dynamic[_DT_SYMTAB] + symbol * elf.SYMBOL.size).value
-                yield os.fsdecode(c_char_p(dynamic[_DT_STRTAB] + name).value or b""), base + offset
+                yield os.fsdecode(c_char_p(dynamic[DT_STRTAB] + name).value or b""), base + offset

@@ -14,9 +14,10 @@ from typing import Any
 
 from hsaref.codeobject import Target, code_objects
 from hsaref.errors import Error
-from hsaref.kfd import hooks, installation, machine
+from hsaref.kfd import hooks, installation, machine, messages
 from hsaref.kfd.callers import NativeCaller
 from hsaref.native import library
+from hsaref.records.report import Report
 from hsaref.tools.timeline import Timeline
 from hsaref.tools.trace_file import TraceFile
 
@@ -52,13 +53,26 @@ def open_driver(options: str) -> None:
 
 
 def _attach(api: library.Rocr, embedded: bool, target: str | None, trace: str | None, **options: Any) -> None:
+    options["suppress"] = [*options["suppress"], *_NOT_THE_PROGRAMS]
     chosen = machine.target_for(api.path, target, [] if target else _built_for())
     # As on an Instinct card, the host can address all of the GPU's memory.
-    described = machine.describe(chosen, host_visible_memory=True, suppress=_NOT_THE_PROGRAMS, **options)
+    described = machine.describe(chosen, host_visible_memory=True, **options)
     driver = installation.attach(api, described, starting=True, embedded=embedded)
     if len(installation.tools) > 1:
         return
-    driver.on_fault = lambda: setattr(_shared("faulted"), "value", 1)
+    driver.on_fault = _fail_at_exit
+    said: set[object] = set()
+
+    def on_finding(report: Report) -> None:
+        # An instruction is the same one wherever its code object is loaded, and whatever it races with.
+        place = report.place
+        where = report.cause if place is None else (place.function, place.offset) if place.function else place.pc
+        if (mistake := (report.kind, report.kernel, where)) not in said:
+            said.add(mistake)
+            _fail_at_exit()
+            messages.say_finding(str(report))
+
+    driver.findings.on_report = on_finding
 
     if trace:
         # A program's child processes write to the same file.
@@ -74,6 +88,10 @@ def _attach(api: library.Rocr, embedded: bool, target: str | None, trace: str | 
         ctypes.c_void_p.in_dll(hooks.libc, "hsaref_at_exit").value = hooks.callback(finish, None, failure=None)
     else:
         atexit.register(finish)
+
+
+def _fail_at_exit() -> None:
+    _shared("faulted").value = 1
 
 
 def _built_for() -> list[Target]:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ctypes
+from functools import partial
 
 from hsaref.errors import Error
 from hsaref.kfd import hooks, interpreter
@@ -37,8 +38,7 @@ def attach(api: library.Rocr, machine: Machine, *, starting: bool = False, embed
 
     if api.path not in tools:
         tools[api.path] = tool = Tool(driver, api)
-        if not embedded:
-            tool.on_start = lambda: interpreter.release_gil_in_waits(api)
+        tool.on_start = partial(interpreter.sleep_in_yields if embedded else interpreter.release_gil_in_waits, api)
         replacements = System(driver).replacements()
         hooks.replace_imports(api.library, replacements | tool.replacements())
         # The part of ROCr that talks to the driver may be a library of its own.

@@ -12,7 +12,7 @@ from collections.abc import Collection
 from ctypes import c_int, c_void_p
 from typing import TYPE_CHECKING
 
-from hsaref.kfd import hooks
+from hsaref.kfd import destructors, hooks
 from hsaref.kfd.hooks import c_function, callback, libc, replace_imports
 from hsaref.native import library
 
@@ -26,8 +26,17 @@ _TRIES_TO_LEAVE, _TIME_TO_LEAVE = 400, 0.005
 
 def release_gil_in_waits(api: library.Rocr) -> None:
     """An extension module may call HIP with the GIL held. HIP then waits for threads that need the driver."""
+    _replace_in_runtimes(api, _waits())
+
+
+def sleep_in_yields(api: library.Rocr) -> None:
+    """For a native program, whose threads never hold the GIL and so need not enter Python for this."""
+    _replace_in_runtimes(api, {"sched_yield": hooks.address_of_function(libc.hsaref_yield)})
+
+
+def _replace_in_runtimes(api: library.Rocr, replacements: dict[str, int]) -> None:
     for loaded in (api.library, *map(ctypes.CDLL, library.loaded_paths("libamdhip64"))):
-        replace_imports(loaded, _waits())
+        replace_imports(loaded, replacements)
 
 
 @functools.cache
@@ -67,9 +76,10 @@ class _Ending:
             if not hooks.busy_threads():
                 break
         # HIP's destructors would wait for a GPU that has gone, so the process ends before they run.
-        # exit() calls these two before all others, the later one first, and on_exit passes the status.
+        # exit() calls these before all others, the last one first, and on_exit passes the status.
         c_function("on_exit", c_int, c_void_p, c_void_p)(libc._exit, None)
-        c_function("__cxa_atexit", c_int, c_void_p, c_void_p, c_void_p)(libc.fflush, None, None)
+        for function in (libc.fflush, *destructors.of_bystanders()):
+            c_function("__cxa_atexit", c_int, c_void_p, c_void_p, c_void_p)(function, None, None)
 
 
 def _drop_modules() -> None:

@@ -15,9 +15,11 @@ from typing import Any
 
 from hsaref.cache_folder import cache_folder
 from hsaref.errors import CompileError, Error, how_to_install
-from hsaref.kfd import settings
+from hsaref.kfd import messages, settings
 
 _SOURCE = Path(__file__).with_name("preload.c")
+# Linux allows 128 KiB for one environment variable.
+_LONGEST_VARIABLE = 130_000
 
 # A Python program has an interpreter already. If that lacks hsaref, it can borrow ours only if the versions agree.
 _START = """\
@@ -36,11 +38,17 @@ def environment(base: Mapping[str, str], options: dict[str, Any]) -> dict[str, s
     # The first entry is the script's folder. The last may be missing where hsaref is installed as a link.
     path = [*sys.path[1:], str(Path(__file__).parents[2])]
     start = _START.format(tag=sys.implementation.cache_tag, path=path, options=json.dumps(options))
-    added = settings.for_rocr(base) | {
-        "HSAREF_EXEC_START": f"exec({start!a}, {{}})",
-        "HSAREF_EXEC_PYTHON": sys.executable,
-        "HSAREF_EXEC_LIBPYTHON": _libpython(),
-    }
+    if len(start := f"exec({start!a}, {{}})") > _LONGEST_VARIABLE:
+        raise Error(f"the suppressions take more than {_LONGEST_VARIABLE // 1000} kB: shorten them with wildcards")
+    added = (
+        settings.for_rocr(base)
+        | messages.open_log()
+        | {
+            "HSAREF_EXEC_START": start,
+            "HSAREF_EXEC_PYTHON": sys.executable,
+            "HSAREF_EXEC_LIBPYTHON": _libpython(),
+        }
+    )
 
     def append(name: str, value: object) -> None:
         added[name] = ":".join(filter(None, [base.get(name), str(value)]))

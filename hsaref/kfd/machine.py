@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from hsaref.abi.status import Status
 from hsaref.codeobject.targets import DEFAULT_TARGET, SIMULATED, Target
-from hsaref.device.findings import Suppression, check_options
+from hsaref.device.findings import Suppression, check_options, suppression_rules
 from hsaref.errors import Error, HsaError
 
 USUAL_TARGETS = (DEFAULT_TARGET, "gfx90a")
@@ -53,7 +53,7 @@ def describe(
     if unknown:
         raise Error(f"the virtual GPU has no option {', '.join(unknown)}; it takes {', '.join(Machine._fields)}")
     check_options(checks, seed)
-    judging = checks, seed, collect, (suppress,) if isinstance(suppress, str) else tuple(suppress)
+    judging = checks, seed, collect, suppression_rules(suppress)
     machine = Machine(_simulated(target), gpus, compute_units, gpu_memory, host_visible_memory, *judging)
     limits = {
         "gpus": (1, MAX_GPUS),

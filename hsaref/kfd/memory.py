@@ -11,11 +11,15 @@ import errno
 import itertools
 import mmap
 import os
+import threading
 import weakref
 from collections import Counter, deque
+from collections.abc import Iterator
+from contextlib import contextmanager
 from ctypes import c_int, c_long, c_size_t, c_void_p
 from typing import Any, NamedTuple
 
+import attrs
 import numpy as np
 from numpy.typing import NDArray
 
@@ -31,6 +35,9 @@ from hsaref.native.memfd import memory_file
 ADDRESS_LIMIT = 1 << 47
 _WINDOW = 1 << 28
 _QUARANTINE_BYTES = 1 << 40
+# ROCr normally cuts buffers in GPU memory out of blocks, and a GPU survives a stray access anywhere in one. Ours lie
+# 1 MiB apart instead (see settings.py), and each may take up to half of the gap as the rest of its block.
+_BLOCK, _MARGIN = 2 << 20, 1 << 19
 _PROT_NONE, _MAP_FIXED = 0, 0x10
 _MAP_FAILED = c_void_p(-1).value
 
@@ -60,6 +67,8 @@ class Memory:
         self._just_freed: dict[int, int] = {}
         self._quarantine: deque[tuple[int, int]] = deque()
         self._quarantined_bytes = 0
+        # By thread: the address and size of the host memory that the program is asking ROCr to pin.
+        self._pinning: dict[int, tuple[int, int]] = {}
         self._handles = itertools.count(1)
         self._windows: weakref.WeakValueDictionary[tuple[int, int], Any] = weakref.WeakValueDictionary()
 
@@ -80,7 +89,7 @@ class Memory:
         # After hsa_shut_down, ROCr reuses the addresses of things that it has never freed.
         while (old := self.space.nearest(address + size // 2)) and old.start < address + size and address < old.end:
             self.free(self._handle_at[old.start])
-            del self._just_freed[old.start]
+            del self._just_freed[old.start & -mmap.PAGESIZE]
         is_coarse = flags & MemoryFlag.VRAM and not flags & MemoryFlag.COHERENT
         region = Region(
             address,
@@ -91,7 +100,12 @@ class Memory:
             gpus=frozenset(),
             host_atomics=None if is_coarse else atomics,
         )
-        args.handle = self._handle_at[address] = next(self._handles)
+        if flags & MemoryFlag.USERPTR and (wanted := self._pinning.get(threading.get_ident())):
+            offset = wanted[0] - args.mmap_offset
+            if 0 <= offset < mmap.PAGESIZE:
+                exact = data[offset : offset + wanted[1]]
+                region = attrs.evolve(region, start=address + offset, data=exact, surroundings=region)
+        args.handle = self._handle_at[region.start] = next(self._handles)
         self._allocations[args.handle] = _Allocation(self.space.map(region), size, flags, args.gpu_id)
         if flags & MemoryFlag.VRAM:
             self.used[args.gpu_id] += size
@@ -100,11 +114,12 @@ class Memory:
         region, size, flags, gpu_id = self._find(handle)
         del self._allocations[handle], self._handle_at[region.start]
         self.space.unmap(region, freed_at)
-        self._just_freed[region.start] = size
+        self._just_freed[region.start & -mmap.PAGESIZE] = size
         if flags & MemoryFlag.VRAM:
             self.used[gpu_id] -= size
         if not flags & MemoryFlag.USERPTR:
-            _madvise(address_of(region.data), size, mmap.MADV_REMOVE)
+            whole = region.surroundings or region
+            _madvise(address_of(whole.data), max(size, whole.size), mmap.MADV_REMOVE)
         return region
 
     def unmap(self, address: int, size: int) -> int:
@@ -125,14 +140,32 @@ class Memory:
         ids = (ctypes.c_uint32 * args.n_devices).from_address(args.device_ids_array_ptr)
         gpus, before = frozenset(gpu_id - FIRST_GPU_ID for gpu_id in ids), region.gpus or frozenset()
         region.gpus = before | gpus if mapped else before - gpus
+        if region.surroundings is not None:
+            region.surroundings.gpus = region.gpus
         args.n_success = args.n_devices
+
+    @contextmanager
+    def pinning(self, address: int, size: int) -> Iterator[None]:
+        """Meanwhile ROCr will ask for the whole pages of that host memory, of which only these bytes are to count."""
+        self._pinning[threading.get_ident()] = address, size
+        try:
+            yield
+        finally:
+            del self._pinning[threading.get_ident()]
 
     def narrow(self, address: int, size: int, label: str) -> Region | None:
         """The driver was asked for whole pages. Keep only the bytes that the program wanted."""
         if address not in self._handle_at:
             return None
-        region = self._allocations[self._handle_at[address]].region
-        region.data, region.label = region.data[:size], label
+        region, mapped, flags, _ = self._allocations[self._handle_at[address]]
+        region.label = label
+        if flags & MemoryFlag.VRAM and label == "buffer":
+            before, after = _MARGIN if mapped < _BLOCK else 0, min(-mapped % _BLOCK, _MARGIN)
+            start = address - before
+            region.surroundings = attrs.evolve(region, start=start, data=self._view(start, before + mapped + after))
+        else:
+            region.surroundings = attrs.evolve(region)
+        region.data = region.data[:size]
         region.end = address + len(region.data)
         return region
 

@@ -87,6 +87,7 @@ class Queue(Host):
 
     def decrement(self, handle: int, signal: AmdSignal) -> None:
         self._change(signal, -1)
+        self._driver.events.changed(handle)
 
     def has_scratch(self, packet: KernelDispatchPacket) -> bool:
         queue = self._queue

@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import ctypes
 import functools
+import time
 from collections.abc import Callable
 from ctypes import c_bool, c_char_p, c_int, c_int64, c_uint64, c_void_p
 from typing import TYPE_CHECKING, Any
@@ -14,6 +15,7 @@ from typing import TYPE_CHECKING, Any
 from hsaref.abi import rocr
 from hsaref.abi.enums import PoolFlag
 from hsaref.abi.rocr import LoadedInfo
+from hsaref.abi.signal import AmdSignal, Condition
 from hsaref.abi.status import Status
 from hsaref.device.memory import SCALAR_SLACK
 from hsaref.device.observer import CodeLoad
@@ -39,10 +41,13 @@ class Tool:
         wrappers: dict[str, Callable[..., Any]] = {
             "hsa_memory_allocate": self._allocate,
             "hsa_amd_memory_pool_allocate": self._allocate,
+            "hsa_amd_memory_lock": self._lock,
+            "hsa_amd_memory_lock_to_pool": self._lock,
             "hsa_executable_load_agent_code_object": self._load,
             "hsa_signal_wait_relaxed": self._wait,
             "hsa_signal_wait_scacquire": self._wait,
             "hsa_memory_copy": self._spin,
+            "hsa_amd_memory_fill": self._spin,
             "hsa_executable_freeze": self._spin,
         }
         self._wrappers = {name: self._as_c(name, wrapper) for name, wrapper in wrappers.items()}
@@ -70,8 +75,9 @@ class Tool:
 
     def _wrap_api(self, tables: int) -> bool:
         self.on_start()
+        slots = rocr.api_slots(hasattr(self.api.library, rocr.INSERTED_FUNCTION))
         for name, address in self._wrappers.items():
-            table, offset = rocr.API_SLOTS[name]
+            table, offset = slots[name]
             slot = c_uint64.from_address(tables + rocr.API_TABLES[table]).value + offset
             if (original := c_uint64.from_address(slot).value) != address:
                 self._originals[name] = ctypes.CFUNCTYPE(*rocr.FUNCTIONS[name])(original)
@@ -89,6 +95,10 @@ class Tool:
             if region is not None:
                 self._driver.tell(self._driver.observers.on_allocate, region)
         return status
+
+    def _lock(self, lock: Callable[..., int], address: int | None, size: int, *rest: int) -> int:
+        with self._driver.memory.pinning(address or 0, size):
+            return lock(address, size, *rest)
 
     def _is_for_kernargs(self, pool: int) -> bool:
         """To ROCr, a region and a pool are the same thing."""
@@ -122,7 +132,17 @@ class Tool:
     def _wait(self, wait: Callable[..., int], signal: int, condition: int, value: int, timeout: int, _: int) -> int:
         """Sleep where the program would spin: the GPU needs the processor, and the GIL if the caller holds it."""
         self._driver.device.nudge()
-        return wait(signal, condition, value, timeout, rocr.WAIT_STATE_BLOCKED)
+        if not signal or condition > max(Condition) or AmdSignal.from_address(signal).event_mailbox_ptr:
+            return wait(signal, condition, value, timeout, rocr.WAIT_STATE_BLOCKED)
+        # A signal with no event, as most of HIP's are, is one that ROCr would spin on whatever it is told.
+        # The timeout counts ticks of the system's clock, which our driver says are nanoseconds.
+        deadline = time.monotonic() + timeout / 10**9
+        with self._driver.events.watching(signal) as nap:
+            while True:
+                seen: int = self.api.hsa_signal_load_scacquire(signal)
+                if Condition(condition).holds(seen, value) or (left := deadline - time.monotonic()) <= 0:
+                    return seen
+                nap(left)
 
     def _spin(self, function: Callable[..., int], *arguments: Any) -> int:
         """These spin inside ROCr until its own kernels end. A call through ctypes lets go of the GIL for that."""

@@ -110,10 +110,12 @@ def functions():
     for name, signature in rocr.FUNCTIONS.items():
         digits = "".join(str(ctypes.sizeof(c_type)) if c_type else "0" for c_type in signature)
         yield f"shape((decltype({name}) *)nullptr) == 1{digits}"
-    for name, (table, offset) in rocr.API_SLOTS.items():
-        yield f"offsetof({table}, {name}_fn) == {offset}"
     yield f"offsetof(HsaApiTable, core_) == {rocr.API_TABLES['CoreApiTable']}"
     yield f"offsetof(HsaApiTable, amd_ext_) == {rocr.API_TABLES['AmdExtTable']}"
+
+
+def slots(is_rocm6):
+    return [f"offsetof({table}, {name}_fn) == {offset}" for name, (table, offset) in rocr.api_slots(is_rocm6).items()]
 
 
 def unpacked(layout, c_type, fields):
@@ -175,16 +177,16 @@ def claims():
 
 def test_rocm6_headers_agree_with_everything(claims, tmp_path):
     assert len(claims) > 550
-    assert compile_assertions(Path(tools.rocm6(), "include/hsa"), claims, tmp_path) == {}
+    assert compile_assertions(Path(tools.rocm6(), "include/hsa"), claims + slots(True), tmp_path) == {}
 
 
 def test_rocm5_headers_agree_with_all_that_they_have(claims, tmp_path):
-    failed = compile_assertions(tools.path("/usr/include/hsa", "libhsa-runtime-dev"), claims, tmp_path)
+    failed = compile_assertions(tools.path("/usr/include/hsa", "libhsa-runtime-dev"), claims + slots(False), tmp_path)
     # ROCm 6 gave names to some of amd_queue_t's reserved words, and renumbered the rest.
     wrong = [claim for claim, message in failed.items() if "static assertion" in message and "reserved" not in claim]
     assert wrong == []
     # Whatever the hardware backend calls must have been there since ROCm 5.
-    assert not set(failed) & set(functions())
+    assert not set(failed) & {*functions(), *slots(False)}
     assert len(failed) < 40
 
 

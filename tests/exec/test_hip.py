@@ -58,11 +58,29 @@ def test_all_checks_find_a_race(hip_program):
         ("rocm6", "overrun-of-a-page", "0 bytes past the 4096-byte buffer"),
         ("rocm5", "overrun-of-pinned", "0 bytes past the 4000-byte buffer"),
         ("rocm6", "overrun-of-managed", "0 bytes past the 4000-byte buffer"),
-        ("rocm5", "use-after-free", f"allocated at {ALLOCATION} and freed at {FREE}"),
+        ("rocm5", "overrun-of-registered", "0 bytes past the 4000-byte pinned host range"),
+        ("rocm6", "overrun-of-registered", "0 bytes past the 4000-byte pinned host range"),
     ],
 )
-def test_a_bad_write_is_reported_with_its_line(hip_program, release, mistake, words):
+def test_an_overrun_that_a_gpu_survives_is_reported_once(hip_program, release, mistake, words):
     result = run(hip_program("mistakes", release), mistake)
+    assert result.returncode == 1
+    for part in ("fill(float*, int)", line_of("the store", "mistakes.hip"), words):
+        assert result.stderr.count(part) == 1
+    assert result.stdout == f"went on to {1023 if mistake == 'overrun-of-a-page' else 999}\n"
+
+
+@pytest.mark.parametrize(
+    ("release", "options", "mistake", "words"),
+    [
+        ("rocm5", [], "use-after-free", f"allocated at {ALLOCATION} and freed at {FREE}"),
+        ("rocm6", [], "wild", "out-of-bounds"),
+        ("rocm6", ["--suppress", "*"], "wild", "out-of-bounds"),
+        ("rocm6", ["--fail-fast"], "overrun", "0 bytes past the 4000-byte buffer"),
+    ],
+)
+def test_a_fault_stops_the_program(hip_program, release, options, mistake, words):
+    result = run(*options, hip_program("mistakes", release), mistake)
     assert result.returncode
     for part in ("fill(float*, int)", line_of("the store", "mistakes.hip"), words):
         assert part in result.stderr

@@ -73,7 +73,7 @@ def test_no_files_are_left_behind(hip_program, release, tmp_path):
         folder.mkdir()
     places = {"TMPDIR": str(folders[1]), "HOME": str(folders[2]), "HSAREF_CACHE_DIR": str(tmp_path / "my cache")}
     shared = set(os.listdir("/dev/shm"))
-    result = run("sh", "-c", 'ulimit -c 0; "$0" overrun', hip_program("mistakes", release), cwd=folders[0], env=places)
+    result = run("sh", "-c", 'ulimit -c 0; "$0" wild', hip_program("mistakes", release), cwd=folders[0], env=places)
     assert "out-of-bounds" in result.stderr
     assert [path for folder in folders for path in folder.iterdir()] == []
     assert not [name for name in set(os.listdir("/dev/shm")) - shared if "hsakmt" in name]
@@ -161,3 +161,18 @@ def test_a_missing_libpython(host):
     assert result.returncode == 125
     assert "libpython-absent.so" in result.stderr
     assert "--enable-shared" in result.stderr
+
+
+@pytest.mark.parametrize("release", ["rocm5", "rocm6"])
+def test_other_libraries_exit_handlers_run_after_a_python_program_with_hip(release, tmp_path):
+    source = """
+    #include <stdio.h>
+    #include <stdlib.h>
+    static void say(void) { puts("atexit"); }
+    __attribute__((constructor)) static void start(void) { atexit(say); }
+    __attribute__((destructor)) static void end(void) { puts("destructor"); }"""
+    compile = [tools.program("gcc"), "-shared", "-fPIC", "-x", "c", "-", "-o", tmp_path / "other.so"]
+    subprocess.run(compile, input=source, text=True, check=True)
+    script = "import ctypes, sys; other, hip = map(ctypes.CDLL, sys.argv[1:]); assert hip.hipDeviceSynchronize() == 0"
+    result = run(sys.executable, "-c", script, tmp_path / "other.so", hip_library(release))
+    assert (result.returncode, sorted(result.stdout.split()), result.stderr) == (0, ["atexit", "destructor"], "")

@@ -1,0 +1,53 @@
+"""How what the driver has to say reaches the user.
+
+Under `hsaref exec` a finding must fail the whole run and be seen, even if it is made in a worker whose status nobody
+reads, or while a test runner captures standard error. So the program's first process holds a log, a file in memory,
+which preload.c reads as that process exits. Each finding ends in a NUL there, and has its text only if the user may not
+have seen it.
+"""
+
+import fcntl
+import os
+from contextlib import suppress
+
+from hsaref.native.memfd import memory_file
+
+STDERR = 2
+_VARIABLE = "HSAREF_EXEC_LOG"
+# Shell scripts take descriptors up to 9 by number.
+_LOWEST_DESCRIPTOR = 10
+
+
+def say(text: str) -> None:
+    with suppress(OSError):  # the program may have closed it
+        os.write(STDERR, _encoded(text))
+
+
+def open_log() -> dict[str, str]:
+    """The environment that tells of a new log, for the process that is about to become the program."""
+    with open(memory_file("hsaref-findings"), "rb") as file:
+        descriptor = fcntl.fcntl(file, fcntl.F_DUPFD, _LOWEST_DESCRIPTOR)
+    return {_VARIABLE: f"{os.getpid()} {descriptor} {os.fstat(descriptor).st_ino} {_identity(STDERR)}"}
+
+
+def say_finding(text: str) -> None:
+    say(text)
+    # If the first process has gone or has closed the log, this one's own status has to do.
+    with suppress(OSError, KeyError):
+        first, descriptor, inode, stderr = os.environ[_VARIABLE].split()
+        path = f"/proc/{first}/fd/{descriptor}"
+        if os.stat(path).st_ino == int(inode) and os.readlink(path).startswith("/memfd:hsaref-findings"):
+            with open(path, "ab", buffering=0) as log:
+                log.write((b"" if _identity(STDERR) == stderr else _encoded(text)) + b"\0")
+
+
+def _identity(descriptor: int) -> str:
+    try:
+        status = os.fstat(descriptor)
+    except OSError:
+        return "closed"
+    return f"{status.st_dev}:{status.st_ino}"
+
+
+def _encoded(text: str) -> bytes:
+    return f"hsaref: {text}\n".encode(errors="backslashreplace")

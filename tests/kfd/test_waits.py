@@ -1,0 +1,53 @@
+"""A wait sleeps. One that spins takes the processor, or the GIL, from the thread that runs the kernels."""
+
+import ctypes
+import threading
+import time
+from ctypes import c_int64, c_uint64
+
+from hsaref.abi import kfd, rocr
+from hsaref.abi.kfd import Kfd
+from hsaref.abi.signal import Condition
+from hsaref.native import library
+from tests.hw.support import on_each_rocr, virtual
+
+# HSA_AMD_SIGNAL_AMD_GPU_ONLY: the signal gets no event.
+GPU_ONLY = 1
+
+
+def is_woken(events, number, age):
+    record = kfd.EventData(event_id=number)
+    c_uint64.from_buffer(record).value = age
+    arguments = kfd.WaitEventsArgs(events_ptr=ctypes.addressof(record), num_events=1, timeout=0)
+    events.wait(arguments)
+    return arguments.wait_result == Kfd.IOC_WAIT_RESULT_COMPLETE
+
+
+def test_a_thread_that_forgets_an_events_age_is_woken_only_once():
+    from hsaref.kfd.events import Events
+
+    events, created = Events(), kfd.CreateEventArgs(event_type=Kfd.IOC_EVENT_SIGNAL, auto_reset=1)
+    events.create(created)
+    for _ in range(2):
+        events.set(created.event_id)
+        woken = [is_woken(events, created.event_id, 1) for _ in range(3)]
+        assert woken == [True, False, False]
+    other = threading.Thread(target=lambda: woken.append(is_woken(events, created.event_id, 1)))
+    other.start()
+    other.join()
+    assert woken[-1]
+
+
+@on_each_rocr
+def test_an_active_wait_for_a_signal_with_no_event_sleeps():
+    with virtual():
+        api, signal = library.load(), c_uint64()
+        assert not api.library.hsa_amd_signal_create(c_int64(1), 0, None, c_uint64(GPU_ONLY), ctypes.byref(signal))
+        active = 1 - rocr.WAIT_STATE_BLOCKED
+        start, used = time.monotonic(), time.thread_time()
+        assert api.hsa_signal_wait_scacquire(signal, Condition.EQ, 0, 500_000_000, active) == 1
+        assert time.monotonic() - start >= 0.5
+        threading.Timer(0.5, api.hsa_signal_store_screlease, [signal, -3]).start()
+        assert api.hsa_signal_wait_scacquire(signal, Condition.LT, 0, 2**64 - 1, active) == -3
+        assert time.thread_time() - used < 0.1
+        api.hsa_signal_destroy(signal)
