@@ -1,0 +1,1 @@
+"""Other people's test suites, run under `hsaref exec`. Start with `python -m benchmarks.suites --help`."""

@@ -1,0 +1,121 @@
+"""Run a seeded sample of Debian's ROCm test programs on the simulated GPU. See docs/suites.md."""
+
+import argparse
+import os
+import subprocess
+import sys
+import textwrap
+import time
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor, as_completed
+from pathlib import Path
+
+from benchmarks.suites import running, sample, tree
+from benchmarks.suites.googletests import RocFft, RocPrim, RocRand
+from benchmarks.suites.llama import Generation, Operations
+from benchmarks.suites.rocblas import RocBlas
+from benchmarks.suites.sample import FAILURES, OUTCOMES, Batch, Result
+from benchmarks.suites.suite import Suite
+
+# Debian builds the libraries for no later GPU of the MI series.
+TARGETS = ("gfx900", "gfx906", "gfx908", "gfx90a")
+
+
+def parse_options() -> argparse.Namespace:
+    parser = argparse.ArgumentParser(prog="python -m benchmarks.suites", description=__doc__)
+    add, path = parser.add_argument, lambda text: Path(text).expanduser().resolve()
+    add("--tree", type=path, help="a folder for that Debian, made if it is missing; by default, this system is it")
+    add("--debian", choices=("trixie", "sid"), default="trixie", help="trixie, the default, is Debian 13")
+    add("--suite", action="append", help="only those with this in their name")
+    add("--target", action="append", choices=TARGETS)
+    add("--model", type=path, help="a small GGUF file, for llama.cpp to generate text with")
+    add("--tests", type=int, default=200, help="the size of the sample (default: %(default)s)")
+    add("--seed", type=int, default=0)
+    add("--again", type=path, metavar="RECORD", help="run the tests of that record, not a new sample")
+    add("--only", action="append", choices=OUTCOMES, help="with --again: keep its other results")
+    add("--record", type=path, help="write the sample and its results to this file")
+    add("--minutes", type=float, default=5, help="for running the tests (default: %(default)s)")
+    add("--seconds", type=float, default=5, help="of CPU time for each test (default: %(default)s)")
+    add("--jobs", type=int, default=1)
+    add("--inside", action="store_true", help=argparse.SUPPRESS)
+    add("exec_options", nargs="*", metavar="-- OPTION", help="for hsaref exec")
+    return parser.parse_args()
+
+
+def main() -> None:
+    options = parse_options()
+    suites = [RocBlas(), RocFft(), RocPrim(), RocRand(), Operations()]
+    suites += [Generation(options.model)] if options.model else []
+    words = [word.lower() for word in options.suite or [""]]
+    suites = [s for s in suites if options.debian in s.packages and any(word in s.name.lower() for word in words)]
+    if not suites:
+        sys.exit(f"{options.debian} has no such suite")
+    packages = sorted({package for suite in suites for package in suite.packages[options.debian]})
+
+    if options.tree and not options.inside:
+        tree.prepare(options.tree, options.debian, packages)
+        folders = [path.parent for path in (options.model, options.again, options.record) if path]
+        command = tree.command(options.tree, tree.PYTHON, "-m", __package__, "--inside", *sys.argv[1:], folders=folders)
+        os.execvp(command[0], command)
+
+    listing = subprocess.check_output(["dpkg-query", "--show", "-f", "${Package} ${Version}\n", *packages], text=True)
+    versions = dict(line.split() for line in listing.splitlines())
+    if options.again:
+        batches = recall(options.again, versions, options.only or OUTCOMES)
+    else:
+        batches = sample.draw(suites, options.target or TARGETS, options.tests, options.seed)
+    run(options, {suite.name: suite for suite in suites}, batches, versions)
+    sys.exit(summarize(batches))
+
+
+def recall(record: Path, versions: dict[str, str], outcomes: Sequence[str]) -> list[Batch]:
+    """The batches of a record, in which the tests with those outcomes are to be run again."""
+    batches, then = sample.read(record)
+    if changed := [f"{name} {then[name]}" for name in versions if then.get(name, versions[name]) != versions[name]]:
+        sys.exit(f"{record} names the tests of other versions: {', '.join(changed)}")
+    for batch in batches:
+        batch.results |= {test: Result() for test, result in batch.results.items() if result.outcome in outcomes}
+    return batches
+
+
+def run(options: argparse.Namespace, suites: dict[str, Suite], batches: list[Batch], versions: dict[str, str]) -> None:
+    limits = options.seconds, time.monotonic() + 60 * options.minutes
+    with ThreadPoolExecutor(options.jobs) as pool:
+        jobs = {
+            pool.submit(running.run, suites[batch.suite], batch, *limits, options.exec_options): batch
+            for batch in batches
+            if batch.suite in suites and batch.target in (options.target or TARGETS)
+        }
+        try:
+            for job in as_completed(jobs):
+                job.result()
+                batch = jobs[job]
+                counts = ", ".join(f"{n} {outcome}" for outcome, n in sample.tally([batch])[batch.suite].items())
+                print(f"{Path(batch.program).name} on {batch.target}: {counts}", file=sys.stderr)
+                if options.record:
+                    sample.write(options.record, batches, versions)
+        finally:
+            pool.shutdown(cancel_futures=True)
+
+
+def summarize(batches: Sequence[Batch]) -> str | None:
+    """Print the failures and a table. Returns why the run has failed, if it has."""
+    for batch in batches:
+        for test, result in batch.results.items():
+            if result.outcome in FAILURES:
+                print(f"{result.outcome.upper()}: {Path(batch.program).name} on {batch.target}: {test}")
+                print(textwrap.indent(result.output, "    "), end="\n\n")
+    counts = sample.tally(batches)
+    print(f"| Suite | {' | '.join(map(str.capitalize, OUTCOMES))} |\n|---|{'--:|' * len(OUTCOMES)}")
+    for suite, outcomes in counts.items():
+        print(f"| {suite} | {' | '.join(f'{outcomes[outcome]:,}' for outcome in OUTCOMES)} |")
+    if failed := sum(outcomes[outcome] for outcomes in counts.values() for outcome in FAILURES):
+        return f"{failed} of the tests failed"
+    # A simulator that hangs would otherwise pass, with nothing but time-outs.
+    if idle := [suite for suite, outcomes in counts.items() if not outcomes["passed"]]:
+        return f"no test passed in {', '.join(idle)}"
+    return None
+
+
+if __name__ == "__main__":
+    main()
