@@ -7,6 +7,7 @@ from collections.abc import Callable
 from typing import Any
 
 import click
+import ml_dtypes
 import numpy as np
 from threadpoolctl import threadpool_info, threadpool_limits
 
@@ -44,13 +45,23 @@ def simulate_triton(
         return Timing(seconds, np.allclose(out.numpy(), wanted, rtol=2e-3, atol=2e-3), instructions)
 
 
+def _product(inputs: np.ndarray, depth: int, target: str, runs: int) -> Timing:
+    """Two square matrices, multiplied in tiles of 64 x 64 and steps of `depth`."""
+    size, (a, b) = inputs.shape[-1], inputs.astype("f4")
+    scalars = (size, size, size, 64, 64, depth)
+    return simulate_triton(triton_kernels.matmul, (size // 64, size // 64), inputs, a @ b, scalars, target, runs)
+
+
+def fp8_matmul(size: int, runs: int) -> Timing:
+    inputs = np.random.default_rng(0).standard_normal((2, size, size)) / 4
+    return _product(inputs.astype(ml_dtypes.float8_e4m3fn), 64, "gfx950", runs)
+
+
 def matmul(size: int, target: str, runs: int) -> tuple[Timing, float]:
     """Ours in float16, and numpy's time in float32."""
     inputs = np.random.default_rng(0).standard_normal((2, size, size)).astype("f2")
     a, b = inputs.astype("f4")
-    scalars = (size, size, size, 64, 64, 32)
-    ours = simulate_triton(triton_kernels.matmul, (size // 64, size // 64), inputs, a @ b, scalars, target, runs)
-    return ours, least_time(lambda: a @ b, 10 * runs)
+    return _product(inputs, 32, target, runs), least_time(lambda: a @ b, 10 * runs)
 
 
 def attention(length: int, heads: int, target: str, runs: int) -> Timing:

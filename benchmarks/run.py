@@ -4,6 +4,7 @@ import json
 import statistics
 import sys
 import time
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import click
@@ -12,7 +13,7 @@ from rich.table import Column, Table
 
 import hsaref
 from benchmarks import cases, peers
-from benchmarks.cases import BENCHMARKS, SUITES
+from benchmarks.cases import BENCHMARKS, GROUPS, SUITES, Case
 
 
 class Timing(NamedTuple):
@@ -21,21 +22,48 @@ class Timing(NamedTuple):
     instructions: int | None = None
 
 
-def simulate(name: str, size: int, runs: int, target: str, optimization: str = "2", **options: Any) -> Timing:
-    """The least CPU time of a dispatch and its wait. The result of every run is checked."""
+def best(timings: list[Timing], skip: int = 0) -> Timing:
+    """The least time but for the first `skip`. It is right only if every run was."""
+    return min(timings[skip:])._replace(right=all(timing.right for timing in timings))
+
+
+def time_dispatch(
+    queue: hsaref.Queue, kernel: hsaref.Kernel, case: Case, clock: Callable[[], float] = time.process_time
+) -> Timing:
+    """A dispatch and its wait, on fresh copies of the case's arrays."""
+    args = [kernel.agent.to_device(arg) if arg.ndim else arg for arg in case.args]
+    start = clock()
+    dispatch = queue.dispatch(kernel, case.grid, case.workgroup, args).wait()
+    seconds = clock() - start
+    return Timing(seconds, bool(case.check(args[0].numpy())), dispatch.instructions)
+
+
+def dispatches(
+    name: str,
+    size: int,
+    runs: int,
+    target: str,
+    optimization: str = "2",
+    clock: Callable[[], float] = time.process_time,
+    **options: Any,
+) -> list[Timing]:
+    """Each of a kernel's runs in one new runtime, which is opened with the options."""
     case = cases.make(name, size)
     code = hsaref.compile(cases.KERNELS / f"{name}.cl", target=target, optimization=optimization)
-    times, right = [], True
     with hsaref.open("sim", target=target, **options) as runtime:
         gpu = runtime.gpus[0]
         kernel, queue = gpu.load(code).kernel(name), gpu.create_queue()
-        for _ in range(runs):
-            args = [gpu.to_device(arg) if arg.ndim else arg for arg in case.args]
-            start = time.process_time()
-            dispatch = queue.dispatch(kernel, case.grid, case.workgroup, args).wait()
-            times.append(time.process_time() - start)
-            right &= bool(case.check(args[0].numpy()))
-        return Timing(min(times), right, dispatch.instructions)
+        return [time_dispatch(queue, kernel, case, clock) for _ in range(runs)]
+
+
+def simulate(name: str, size: int, runs: int, target: str, optimization: str = "2", **options: Any) -> Timing:
+    """The least CPU time of a dispatch and its wait. The result of every run is checked."""
+    return best(dispatches(name, size, runs, target, optimization, **options))
+
+
+def on_peer(peer: str, name: str, size: int, runs: int = 1) -> Timing:
+    # Oclgrind is slow and needs no warming up. PoCL compiles during its first run, and the rest cost little.
+    return Timing(*peers.measure(peer, "kernel_time", name, size, 7 if peer == "pocl" else runs))
 
 
 def report(name: str, timing: Timing, remark: str = "") -> None:
@@ -51,8 +79,7 @@ def measure(
     if "oclgrind-races" in peer_names:
         timings["hsaref-checks"] = simulate(name, size, runs, target, optimization, checks="all")
     for peer in peer_names:
-        # Oclgrind is slow and needs no warming up. PoCL compiles during its first run.
-        timings[peer] = Timing(*peers.measure(peer, "kernel_time", name, size, 7 if peer == "pocl" else 1))
+        timings[peer] = on_peer(peer, name, size)
     return timings
 
 
@@ -83,9 +110,9 @@ def table(title: str, results: dict[str, dict[str, Timing]], peer_names: list[st
 def _choose(selection: str, small: bool) -> dict[str, int]:
     """The size of each kernel that a word of the command line picks."""
     word, _, size = selection.partition("=")
-    chosen = {word: BENCHMARKS[word]} if word in BENCHMARKS else SUITES.get(word)
+    chosen = {word: BENCHMARKS[word]} if word in BENCHMARKS else (GROUPS | SUITES).get(word)
     if not chosen:
-        raise click.BadParameter(f"{word!r} is none of {', '.join([*SUITES, *BENCHMARKS])}")
+        raise click.BadParameter(f"{word!r} is none of {', '.join([*GROUPS, *SUITES, *BENCHMARKS])}")
     if not size:
         return {name: each.small_size if small else each.full_size for name, each in chosen.items()}
     if word not in chosen or not size.isdecimal() or not int(size) or int(size) % chosen[word].small_size:
@@ -94,7 +121,7 @@ def _choose(selection: str, small: bool) -> dict[str, int]:
     return {word: int(size)}
 
 
-@click.command()
+@click.command(epilog=f"The sets: {', '.join(SUITES)}.")
 @click.argument("kernels", nargs=-1)
 @click.option("--small", is_flag=True, help="Use tiny sizes, to check the results quickly.")
 @click.option("--oclgrind/--no-oclgrind", default=True, help="Time Oclgrind on one thread (the default).")
@@ -115,7 +142,7 @@ def main(
     optimization: str,
     as_json: bool,
 ) -> None:
-    """Time KERNELS in CPU time: a set from `first` to `fifth` (all by default), a kernel's name, or NAME=SIZE."""
+    """Time KERNELS in CPU time: `tuned`, `untuned` (both by default), a set, a kernel's name, or NAME=SIZE."""
     sizes = {name: size for word in kernels or SUITES for name, size in _choose(word, small).items()}
     peer_names = [
         peer for peer, wanted in (("oclgrind", oclgrind), ("oclgrind-races", races), ("pocl", pocl)) if wanted
@@ -135,9 +162,9 @@ def main(
             json.dumps({name: {key: each._asdict() for key, each in row.items()} for name, row in results.items()})
         )
     else:
-        for suite, members in SUITES.items():
+        for group, members in GROUPS.items():
             if part := {name: row for name, row in results.items() if name in members}:
-                Console(width=120).print(table(f"The {suite} set on {target}, CPU time", part, peer_names))
+                Console(width=120).print(table(f"{group.capitalize()} kernels on {target}, CPU time", part, peer_names))
     sys.exit(any(not timing.right for row in results.values() for timing in row.values()))
 
 

@@ -2,6 +2,7 @@
 
 import importlib.util
 import json
+import re
 import subprocess
 import sys
 
@@ -9,7 +10,7 @@ import numpy as np
 import pytest
 from click.testing import CliRunner
 
-from benchmarks import cases, run, small_work
+from benchmarks import cases, goals, run, small_work
 from benchmarks.cases import BENCHMARKS
 from hsaref.device.engine import program
 from tests import tools
@@ -24,11 +25,17 @@ def invoke(command, *arguments):
     return result.stdout
 
 
+def need(*packages):
+    for package in packages:
+        if not importlib.util.find_spec(package):
+            tools.missing(package)
+
+
 @pytest.mark.parametrize("target", ["gfx90a", "gfx942"])
 @pytest.mark.parametrize("checks", ["default", "all"])
 @pytest.mark.parametrize("name", BENCHMARKS)
 def test_the_simulator_gets_each_kernel_right(name, checks, target, monkeypatch):
-    if name == "black_scholes":
+    if name in ("bilateral", "black_scholes", "causal_softmax", "fft"):
         tools.any_device_libs()
     monkeypatch.setattr(program, "MUCH_MASKING", 0)  # as at the full size
     timing = run.simulate(name, BENCHMARKS[name].small_size, 1, target, checks=checks)
@@ -42,10 +49,16 @@ def test_each_check_refuses_an_untouched_output(name):
     assert not case.check(case.args[0])
 
 
+def test_one_word_picks_the_untuned_kernels(monkeypatch):
+    monkeypatch.setattr(run, "measure", lambda *_: {})
+    picked = json.loads(invoke(run.main, "untuned", "--json"))
+    assert len(picked) == 20
+    assert not picked.keys() & cases.GROUPS["tuned"].keys()
+
+
 def test_beside_oclgrind():
     tools.program("oclgrind")
-    if not importlib.util.find_spec("pyopencl"):
-        tools.missing("pyopencl")
+    need("pyopencl")
     timings = json.loads(invoke(run.main, "reduction=2048", "--races", "--json"))["reduction"]
     assert {runner: timing["right"] for runner, timing in timings.items()} == dict.fromkeys(
         ["hsaref", "hsaref-checks", "oclgrind", "oclgrind-races"], True
@@ -59,6 +72,39 @@ def test_a_wrong_result_fails_the_run(monkeypatch):
     result = CliRunner().invoke(run.main, ["saxpy", "--small", "--no-oclgrind"])
     assert result.exit_code == 1
     assert "WRONG" in result.stdout
+
+
+def test_goals_against_a_release():
+    """This checkout stands for the release."""
+    rows = "lone-wave", "all-checks", "first-run", "demo"
+    summary = invoke(goals.main, str(ROOT), *rows, "--small", "--runs=1").partition("\n\n")[2]
+    assert re.findall(r"goal: at (\w+ \S+)", summary) == ["least 40", "least 4", "least 4", "most 1.3", "most 2"]
+
+
+def test_goals_against_the_peers():
+    tools.program("oclgrind")
+    need("pyopencl")
+    output = invoke(goals.main, str(ROOT), "untuned", "--small", "--runs=1")
+    assert all(words in output for words in ("at least 400", "at least 80", "over PoCL's"))
+
+
+def test_the_goal_for_triton():
+    need("triton", "threadpoolctl")
+    assert "at most 0.5" in invoke(goals.main, str(ROOT), "triton-fp8", "--small", "--runs=1")
+
+
+def test_goals_run_the_release_that_was_named(tmp_path):
+    assert "is no checkout of hsaref" in CliRunner().invoke(goals.main, [str(tmp_path)]).stderr
+    (tmp_path / "hsaref").mkdir()
+    (tmp_path / "hsaref" / "__init__.py").write_text("raise SystemExit('a broken release')")
+    result = CliRunner().invoke(goals.main, [str(tmp_path), "lone-wave", "--small", "--runs=1"])
+    assert result.exit_code == 1
+    assert "a broken release" in result.stderr
+
+
+def test_a_figure_is_judged_by_its_goal():
+    figures = [goals.Figure("", value, **goal) for goal in ({"at_least": 4}, {"at_most": 4}) for value in (3, 4, 5)]
+    assert [str(figure).split()[-1] for figure in figures] == ["MISSED", "met", "met", "met", "met", "MISSED"]
 
 
 def test_through_pytest():

@@ -1,4 +1,4 @@
-"""Six plain kernels. The engine is tuned to them."""
+"""The kernels of a first course in GPU programming, and a lone wave."""
 
 import numpy as np
 
