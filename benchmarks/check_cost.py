@@ -12,14 +12,14 @@ from typing import Any
 from unittest import mock
 
 import click
+from hsaref.device.waves import access
+from hsaref.device.waves.patterns import Pattern
 
 from benchmarks.cases import BENCHMARKS
 from benchmarks.run import simulate
 from hsaref.device.engine import waits
 from hsaref.device.engine.cohort import Cohort
 from hsaref.device.engine.grid import Grid
-from hsaref.device.waves import access
-from hsaref.device.waves.patterns import Pattern
 
 ALWAYS_ON = (
     (Pattern, "__init__"),

@@ -60,11 +60,17 @@ class Trait(enum.StrEnum):
     COMPARE_SWAP = "compare-swap"  # An atomic that replaces it if it is the expected one.
     SECOND_CELL = "second-cell"  # An atomic whose operand is another cell of LDS.
     HALF = "half"  # A load into half of a register, which may keep the other half.
+    PARTIAL = "partial"  # It may write only some bits or lanes of its result, and keep the rest.
+    ONE_WAY = "one-way"  # An atomic that leaves a value as it is if that has already gone far enough.
     GWS = "gws"  # It uses a barrier or a semaphore that the whole grid shares.
     CLOCK = "clock"
     MESSAGE = "message"  # It signals to the host or to another part of the GPU.
     ARITHMETIC = "arithmetic"  # It is of the kind that steps an address forward.
     MERGE = "merge"  # It is of the kind that puts a byte or a short into a dword.
+    MOVE = "move"  # It copies a dword as it is.
+    EQUALITY = "equality"  # It compares for being equal, or unequal.
+    AND = "and"  # It can narrow a mask of lanes.
+    OR = "or"  # It can widen one.
     APPROXIMATE = "approximate"  # Hardware is specified only to a tolerance, so its last bits may differ from ours.
 
 

@@ -13,8 +13,6 @@ from typing import TYPE_CHECKING
 import numpy as np
 from numpy.typing import NDArray
 
-from hsaref.device.waves.lanes import WAVE_SIZE
-
 if TYPE_CHECKING:
     from hsaref.device.events import Access
 
@@ -26,9 +24,9 @@ _RUNS = {32: (0, 1, 2, 3, 1, 0, 3, 2), 64: (0, 1, 1, 0, 1, 0, 0, 1)}
 
 
 @cache
-def phases(banks: int, dwords: int, is_read: bool) -> NDArray[np.int64]:
+def phases(banks: int, dwords: int, is_read: bool, wave_size: int) -> NDArray[np.int64]:
     """The phase of each lane."""
-    lanes = np.arange(WAVE_SIZE, dtype=np.int64)
+    lanes = np.arange(wave_size, dtype=np.int64)
     if dwords > 2 and is_read:
         runs = np.array(_RUNS[banks])
         return runs[lanes // 4 % 8] + lanes // 32 * (runs.max() + 1)  # type: ignore[no-any-return]
@@ -40,15 +38,15 @@ def cycles(access: Access) -> tuple[int, int]:
     dwords, is_read = -(-access.size // 4), access.kind == "read"
     is_wide = is_read and dwords != 3 and access.step.run.target.processor.name in _WIDE
     banks = BANKS * (2 if is_wide else 1)
-    phase_of_lane = phases(banks, dwords, is_read)
+    phase_of_lane = phases(banks, dwords, is_read, access.step.batch.size)
     count = int(phase_of_lane.max()) + 1
-    slots = access.flat(access.rows) * count + phase_of_lane[access.lanes]
+    slots = access.rows * count + phase_of_lane[access.lanes]
     # A key for each dword that a phase touches. LDS is far smaller than 2**32 dwords.
     keys = ((slots << 32 | access.addresses >> 2)[:, np.newaxis] + np.arange(dwords)).ravel()
     if access.kind != "atomic":  # lanes share a dword for free, but atomics on it go one by one
         keys.sort()
         keys = keys[np.append(True, keys[1:] != keys[:-1])]
-    loads = np.bincount((keys >> 32) * banks + keys % banks, minlength=access.step.batch.size * count * banks)
+    loads = np.bincount((keys >> 32) * banks + keys % banks, minlength=len(access.step.waves) * count * banks)
     busiest = loads.reshape(-1, banks).max(axis=1)
     used = int(np.count_nonzero(busiest))
     return used, int(busiest.sum()) - used

@@ -8,30 +8,16 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
 from hsaref.device.observer import Observer
-from hsaref.device.waves.lanes import WAVE_SIZE
-from hsaref.isa import Encoding, Instruction
+from hsaref.isa import Instruction
+from hsaref.isa.effects import LANE_UNITS
 from hsaref.text import printable
 from hsaref.tools import banks
 
 if TYPE_CHECKING:
-    from hsaref.device.events import Access
-    from hsaref.device.events import KernelRun, Step
+    from hsaref.device.events import Access, KernelRun, Step
     from hsaref.records.report import Place
 
-_BRANCHES = ("s_branch", "s_cbranch", "s_setpc", "s_swappc", "s_call")
-_MEMORY = (Encoding.FLAT, Encoding.GLOBAL, Encoding.SCRATCH, Encoding.MUBUF, Encoding.MTBUF, Encoding.MIMG)
 _PLACES_SHOWN = 5
-
-
-def category(instruction: Instruction) -> str:
-    name, encoding = instruction.name, instruction.encoding
-    if name.startswith("v_"):
-        return "matrix" if name.startswith(("v_mfma", "v_smfmac")) else "vector"
-    if name.startswith(_BRANCHES):
-        return "branch"
-    if encoding in _MEMORY:
-        return "vector-memory"
-    return {Encoding.DS: "lds", Encoding.SMEM: "scalar-memory", Encoding.SOPP: "control"}.get(encoding, "scalar")
 
 
 class DispatchStatistics:
@@ -101,15 +87,15 @@ class Statistics(Observer):
         run.notes[self] = DispatchStatistics(run)
 
     def wants(self, pc: int, instruction: Instruction) -> bool:
-        return not instruction.name.startswith("s_")
+        return instruction.effects.unit in LANE_UNITS
 
     def on_instruction(self, step: Step) -> None:
         counts = step.run.notes[self]
         counts.active_lanes += step.active_count
-        counts.lanes += step.batch.size * WAVE_SIZE
+        counts.lanes += math.prod(step.batch.shape)
 
     def on_access(self, access: Access) -> None:
-        counts, lanes = access.step.run.notes[self], math.prod(access.shape)
+        counts, lanes = access.step.run.notes[self], len(access.addresses)
         counts.bytes[access.space, access.kind] += lanes * access.size
         if access.space == "lds" and lanes:
             phases, conflicts = banks.cycles(access)
@@ -120,7 +106,7 @@ class Statistics(Observer):
         counts = run.notes.pop(self)
         for _, instruction, waves in run.executed():
             counts.opcodes[instruction.name] += waves
-            counts.mix[category(instruction)] += waves
+            counts.mix[instruction.effects.unit.value] += waves
         counts.conflicts_at.update({run.place(pc): count for pc, count in counts._conflicts.items() if count})
         # Beneath ROCr, the kernels that it copies with come from no code object.
         if run.code_object:

@@ -2,7 +2,6 @@
 
 import numpy as np
 import pytest
-
 from hsaref.device.waves.linear import Linear, LinearPair, linear_pair
 from hsaref.device.waves.registers import vector_word
 

@@ -2,7 +2,6 @@
 
 import numpy as np
 import pytest
-
 from hsaref.device.waves.lanes import POISON
 from hsaref.device.waves.registers import Pair, RegisterFile, Registers, scalar_word, vector_word
 

@@ -4,20 +4,20 @@ import random
 
 import numpy as np
 import pytest
-
-import hsaref
-from benchmarks.stress import streams
-from hsaref.device.engine import liveness
 from hsaref.device.engine.uses import ALWAYS_LIVE, uses
-from hsaref.device.gpu import Gpu
-from hsaref.device.instructions import SEMANTICS, Site
-from hsaref.device.memory import AddressSpace, Region
 from hsaref.device.waves.batch import Batch
-from hsaref.device.vocabulary.fault import Fault
 from hsaref.device.waves.lanes import unpack
 from hsaref.device.waves.mode import Mode
 from hsaref.device.waves.registers import EXEC, FIRST_SCALAR_BIT, M0, SCC, scalar_word, vector_word
 from hsaref.device.waves.residents import Residents
+
+import hsaref
+from benchmarks.stress import streams
+from hsaref.device.engine import liveness
+from hsaref.device.gpu import Gpu
+from hsaref.device.instructions import SEMANTICS, Site
+from hsaref.device.memory import AddressSpace, Region
+from hsaref.device.vocabulary.fault import Fault
 from hsaref.isa import IllegalInstruction, decode, disassemble, opcodes
 
 BASE, SIZE, MODE, SCALARS = 1 << 20, 8192, 0x3F0, 258

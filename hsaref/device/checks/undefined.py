@@ -2,18 +2,16 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 import numpy as np
 from numpy.typing import NDArray
 
-from hsaref.device.checks.overlays import Bytes, over
-from hsaref.device.events import Access, StandIn
+from hsaref.device.checks.overlays import Overlay
+from hsaref.device.engine.cohort import Cohort
+from hsaref.device.events import Access
 from hsaref.device.memory import Region
 from hsaref.device.pages import backing, with_padding
-from hsaref.device.waves.lanes import POISON, UNSIGNED, Vector, bits
-from hsaref.device.waves.residents import Residents
-from hsaref.device.waves.spans import AnySpan
+from hsaref.device.reference.spans import Bytes
+from hsaref.device.vocabulary.registers import POISON
 
 PAGE_BITS = 12
 _POISONED_PAGE = np.full(1 << PAGE_BITS - 2, POISON, np.uint32).view(np.uint8)
@@ -22,22 +20,14 @@ _POISONED_PAIR = POISON << 32 | POISON
 _FRESH, _MASKED, _DEFINED = range(3)
 
 
-class TwinSpan(StandIn):
+def for_twin(twin: int, mask: Bytes, values: Bytes) -> Bytes:
     """What a twin reads. For the first, undefined bits are zeros; for the second, the opposite of what they are."""
-
-    def __init__(self, access: Access, mask: AnySpan, twin: int) -> None:
-        super().__init__(access)
-        self._mask, self._twin = mask, twin
-
-    def load(self, dtype: np.dtype[Any], at: int) -> Vector:
-        value, mask = bits(self._access.span.load(dtype, at)), self._mask.load(UNSIGNED[dtype.itemsize], at)
-        if self._twin == 0:
-            return (value & ~mask).view(dtype)
-        # Poison is a NaN. With its top exponent bit kept, its opposite is an everyday number and not a denormal.
-        kept = value & 1 << 8 * dtype.itemsize - 2 if dtype.itemsize >= 4 else 0
-        if dtype.itemsize == 8:
-            kept |= value & 1 << 30
-        return (value ^ (mask ^ (mask & kept))).view(dtype)
+    if twin == 0:
+        return values & ~mask
+    # Poison is a NaN. With its top exponent bit kept, its opposite is an everyday number and not a denormal.
+    kept = np.zeros_like(values)
+    kept[:, 3::4] = values[:, 3::4] & 0x40
+    return values ^ (mask & ~kept)
 
 
 class GlobalMask:
@@ -113,13 +103,13 @@ class GlobalMask:
         pages = self._pages[self._pages_of(start, end)]
         pages[pages == _DEFINED] = _MASKED
 
-    def span(self, access: Access) -> AnySpan | None:
+    def overlay(self, access: Access) -> Overlay | None:
         """The access's part of the mask; None where that is known to be all 0."""
         start, end = access.start - self._start, min(access.end - self._start, len(self._data))
         if self.is_defined(start, end):
             return None
         pages = self._pages[self._pages_of(start, end)]
-        if len(pages) <= 2 or 0 < access.span.pattern.stride <= 1 << PAGE_BITS:
+        if len(pages) <= 2 or 0 < access.span.stride <= 1 << PAGE_BITS:
             self.poison(start, end)
         elif pages.min() == _FRESH:
             offsets = access.addresses - self._start
@@ -128,14 +118,14 @@ class GlobalMask:
         beyond = access.end - self._start - len(self._data)
         if beyond > 0 and access.is_scalar:  # a widened load, which is given a padded copy
             return None
-        span = over(access, with_padding(self.mask, beyond) if beyond > 0 else self.mask)
-        if self._is_exposed and access.kind != "write" and access.read(span).any():
+        overlay = Overlay(access, with_padding(self.mask, beyond) if beyond > 0 else self.mask)
+        if self._is_exposed and access.kind != "write" and overlay.has_bits():
             self._recheck(start, end)
-        return span
+        return overlay
 
-    def span_to_write(self, access: Access) -> AnySpan:
+    def overlay_to_write(self, access: Access) -> Overlay:
         self.unsettle(access.start - self._start, access.end - self._start)
-        return over(access, self.mask)
+        return Overlay(access, self.mask)
 
     def _recheck(self, start: int, end: int) -> None:
         """Eight bytes at a time, so that no real data is ever taken for poison."""
@@ -152,8 +142,8 @@ class GlobalMask:
 class OwnMasks:
     """For the LDS and scratch of some workgroups."""
 
-    def __init__(self, residents: Residents) -> None:
-        self._residents = residents
+    def __init__(self, cohort: Cohort) -> None:
+        self._cohort = cohort
         self._lds: Bytes | None = None
         self._lds_is_defined = False
         self._scratch: NDArray[np.uint32] | None = None
@@ -164,22 +154,22 @@ class OwnMasks:
         if self._lds is not None and not self._lds_is_defined:
             self._lds_is_defined = not self._lds.view(np.uint64).max()
 
-    def span(self, access: Access) -> AnySpan | None:
+    def overlay(self, access: Access) -> Overlay | None:
         if access.space == "scratch":
             if self._scratch is None:
-                self._scratch = np.empty_like(self._residents.scratch(0))
+                self._scratch = np.empty_like(self._cohort.scratch)
             if (needed := -(-access.end // 4)) > self._scratch_ready:
-                self._scratch[self._scratch_ready : needed] = 0xFFFF_FFFF
+                self._scratch[:, self._scratch_ready : needed] = 0xFFFF_FFFF
                 self._scratch_ready = needed
-            return over(access, self._scratch)
+            return Overlay(access, self._scratch)
         if self._lds is None:
-            self._lds = np.zeros_like(self._residents.lds)
-            self._lds.reshape(self._residents.groups, -1)[:, : self._residents.lds_size] = 0xFF
-        return None if self._lds_is_defined else over(access, self._lds)
+            self._lds = np.zeros_like(self._cohort.lds)
+            self._lds.reshape(self._cohort.groups, -1)[:, : self._cohort.lds_size] = 0xFF
+        return None if self._lds_is_defined else Overlay(access, self._lds)
 
-    def span_to_write(self, access: Access) -> AnySpan:
+    def overlay_to_write(self, access: Access) -> Overlay:
         if access.space == "lds":
             self._lds_is_defined = False
-        span = self.span(access)
-        assert span is not None
-        return span
+        overlay = self.overlay(access)
+        assert overlay is not None
+        return overlay

@@ -10,16 +10,17 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hsaref.device.checks.following import Follower, Trail
-from hsaref.device.checks.overlays import Bytes, has_bits, store_bits
+from hsaref.device.checks.overlays import Altered, Overlay
 from hsaref.device.checks.sites import site_of
 from hsaref.device.checks.twins import Origin
-from hsaref.device.checks.undefined import GlobalMask, OwnMasks, TwinSpan
-from hsaref.device.engine import explain, waits
+from hsaref.device.checks.undefined import GlobalMask, OwnMasks, for_twin
+from hsaref.device.engine import explain
 from hsaref.device.events import Access, Barrier, KernelRun, Step, Workgroups
 from hsaref.device.findings import Findings
 from hsaref.device.memory import AddressSpace, Region
 from hsaref.device.observer import HostAccess
-from hsaref.device.waves.spans import AnySpan
+from hsaref.device.reference.spans import Bytes, Mover
+from hsaref.isa.effects import Trait
 from hsaref.records.events import Copy
 from hsaref.records.report import Report
 
@@ -32,7 +33,7 @@ _MOST_HELD_STEPS = 1000
 class _Groups(Trail):
     def __init__(self, groups: Workgroups) -> None:
         super().__init__(groups)
-        self.masks = OwnMasks(groups.residents)
+        self.masks = OwnMasks(groups.cohort)
         self.held: dict[object, Callable[[], Report]] = {}
         self.held_steps = 0
 
@@ -132,44 +133,43 @@ class Uninitialized(Follower):
         super().on_instruction(step)
 
     def on_access(self, access: Access) -> None:
-        region, pattern = access.region, access.span.pattern
+        region = access.region
         if region and self not in region.derived:
             return
         state: _Groups = access.step.groups.notes[self]
-        is_dense = pattern.stride == access.size or pattern.low == pattern.high
+        is_dense = access.span.stride == access.size or access.end - access.start == access.size
         if region and access.kind == "write" and is_dense and state.trial is None:
             return self._define(region, access.start, access.end)
-        span = self._mask_span(access)
-        if span is None:
+        mask = self._mask(access)
+        if mask is None:
             return
         if access.kind == "write":
             if state.trial is None:
-                store_bits(access, span, None)
+                mask.clear()
+        elif not np.count_nonzero(bits := mask.read()):
+            return
         elif access.kind == "atomic":
-            self._update(access, span)
-        elif has_bits(access, span):
+            self._update(access, mask, bits)
+        else:
             if access.space != "scratch" and access.size == 4 and site_of(access).leads_to_swap:
                 # An atomic on a byte or a short is a compare-and-swap of its dword.
-                bits = access.read(span)
-                store_bits(access, span, bits * (bits == 0xFF).all(axis=1, keepdims=True))
-                if not has_bits(access, span):
+                mask.write(bits := bits * (bits == 0xFF).all(axis=1, keepdims=True))
+                if not bits.any():
                     return
-            self.start(access.step, state.origin(access, access.read(span)))
+            self.start(access.step, state.origin(access, bits))
 
-    def twin_reads(self, access: Access, twin: int) -> AnySpan | TwinSpan:
-        mask = self._mask_span(access)
-        return access.span if mask is None else TwinSpan(access, mask, twin)
+    def twin_reads(self, access: Access, twin: int) -> Mover:
+        mask = self._mask(access)
+        return access.span if mask is None else Altered(access.span, partial(for_twin, twin, mask.read()))
 
-    def _mask_span(self, access: Access) -> AnySpan | None:
+    def _mask(self, access: Access) -> Overlay | None:
         masks = access.region.derived.get(self) if access.region else access.step.groups.notes[self].masks
-        return masks.span(access) if masks else None
+        return masks.overlay(access) if masks else None
 
-    def _update(self, access: Access, span: AnySpan) -> None:
-        if not has_bits(access, span):
-            return
-        bits, instruction = access.read(span), access.step.instruction
-        is_returned = waits.result_role(instruction) is not None
-        is_exchange = "_swap" in instruction.name or "xchg" in instruction.name
+    def _update(self, access: Access, mask: Overlay, bits: Bytes) -> None:
+        instruction = access.step.instruction
+        is_returned = instruction.late_result is not None
+        is_exchange = Trait.SWAP in instruction.effects.traits
         if not (is_exchange or is_returned or access.region):
             return  # it stays undefined, and may never be read
         # A dword that is partly defined is taken for a byte, a short or some flags beside padding.
@@ -178,7 +178,7 @@ class Uninitialized(Follower):
             entry = int(is_blank.argmax())
             origin = access.step.groups.notes[self].origin(access, bits * is_blank[:, np.newaxis])
             self._found_result(access, entry, "is updated by an atomic", origin)
-        store_bits(access, span, None)
+        mask.clear()
 
     def stored(self, access: Access, origin: Origin, twins_values: list[Bytes]) -> None:
         state: _Groups = access.step.groups.notes[self]
@@ -192,12 +192,12 @@ class Uninitialized(Follower):
                 bits[is_result] = 0  # told once is enough
         if bits.any():
             masks = self._global_mask(access.region) if access.region else state.masks
-            store_bits(access, masks.span_to_write(access), bits)
+            masks.overlay_to_write(access).write(bits)
             if access.region is None:
                 # Once it has been computed with, it is no longer the untouched rest of a bit field.
                 state.park(access, origin._replace(memory=None) if (zeroed & bits).any() else origin)
-        elif span := self._mask_span(access):
-            store_bits(access, span, None)
+        elif mask := self._mask(access):
+            mask.clear()
 
     def found(self, step: Step, effect: str, row: int, lane: int | None, origin: Origin) -> None:
         report = partial(_report, step.run, step.pc, int(step.waves[row]), lane, effect, origin)
@@ -229,7 +229,7 @@ def _is_result(access: Access, bits: Bytes, zeroed: Bytes, is_in_place: bool) ->
     # Padding follows a member, and goes on to the end of a byte.
     is_odd = (bits | bits - 1 != 0xFF).any(axis=1) | (is_blank[:, 0] & starts_record)
     if bits.shape[1] % 4 == 0:
-        before = access.start % 4 if access.span.pattern.is_aligned(4) else 0
+        before = 0 if ((access.addresses - access.start) % 4).any() else access.start % 4
         whole = np.pad(is_blank, ((0, 0), (before, -before % 4)), constant_values=((0, 0), (False, True)))
         dwords = whole.reshape(len(bits), -1, 4)
         is_odd |= (dwords[..., 0] & ~dwords.all(axis=2)).any(axis=1)
@@ -238,7 +238,7 @@ def _is_result(access: Access, bits: Bytes, zeroed: Bytes, is_in_place: bool) ->
 
 def _may_start_in_padding(access: Access) -> NDArray[np.bool_]:
     """Compilers cut up the copy of a struct, and a piece may start with the padding after a member."""
-    addresses, is_dense = access.addresses, access.span.pattern.stride == access.size
+    addresses, is_dense = access.addresses, access.span.stride == access.size
     is_unaligned = addresses % min(access.size, 4) != 0
     is_later_piece = bool(access.step.instruction.fields.get("offset"))
     return (addresses % 8 != 0) & (is_unaligned | is_later_piece) & (not is_dense)  # type: ignore[no-any-return]

@@ -184,7 +184,7 @@ class Batch(Wave):
     # Memory.
 
     @cached_property
-    def _all_lanes(self) -> Numbers:
+    def all_lanes(self) -> Numbers:
         return np.arange(len(self.waves) * self.size)
 
     def pick(self, value: Value, lanes: Numbers) -> Numbers:
@@ -193,7 +193,7 @@ class Batch(Wave):
             whole = np.empty(self.shape, value.dtype)
             whole[...] = value
             value = whole
-        return value.reshape(-1) if lanes is self._all_lanes else value.reshape(-1).take(lanes)  # type: ignore[no-any-return]
+        return value.reshape(-1) if lanes is self.all_lanes else value.reshape(-1).take(lanes)  # type: ignore[no-any-return]
 
     def _locate(
         self, space: Space, use: Use, addresses: Value, size: int, flags: Value, is_widened: Widening = _never
@@ -202,7 +202,7 @@ class Batch(Wave):
         count = np.count_nonzero(flags)
         if not count:
             return []
-        lanes = self._all_lanes if count == flags.size else self.pick(flags, self._all_lanes).nonzero()[0]
+        lanes = self.all_lanes if count == flags.size else self.pick(flags, self.all_lanes).nonzero()[0]
         addresses = self.pick(addresses, lanes)
         addresses = addresses.view(I8) if space is Space.GLOBAL else addresses.astype(I8)
         span = (ScratchSpan if space is Space.SCRATCH else Span)(space, use, size, lanes, addresses)
@@ -210,9 +210,9 @@ class Batch(Wave):
 
     def _spread(self, parts: Sequence[tuple[Mover, Numbers]], dtype: Dtype, count: int) -> list[Value]:
         """Values for the whole batch, from what some lanes got as [lane, value]. The other lanes have 0."""
-        if len(parts) == 1 and parts[0][0].lanes is self._all_lanes:
+        if len(parts) == 1 and parts[0][0].lanes is self.all_lanes:
             return [np.ascontiguousarray(column).reshape(self.shape) for column in parts[0][1].T]
-        values = np.zeros((count, len(self._all_lanes)), dtype)
+        values = np.zeros((count, len(self.all_lanes)), dtype)
         for mover, part in parts:
             for value, column in zip(values, part.T, strict=True):
                 value[mover.lanes] = column

@@ -1,0 +1,120 @@
+"""Which registers an instruction reads and writes, and which ones a kernel may still read, from the opcodes' effects."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from typing import NamedTuple, TypeAlias
+
+from hsaref.device.engine.program import Program
+from hsaref.device.events import Step
+from hsaref.device.lookahead import decode_at
+from hsaref.device.vocabulary.mode import Mode
+from hsaref.device.vocabulary.registers import EXEC, M0, SCC, VCC, is_vector_register, vector_slot
+from hsaref.isa import Instruction, Kind, Operand
+from hsaref.isa.effects import Flow, Trait, Transfer
+
+# Whether it is a vector register, and its slot.
+Register: TypeAlias = tuple[bool, int]
+Registers: TypeAlias = frozenset[Register]
+
+# Code beyond so many instructions is taken to read everything.
+_MOST_INSTRUCTIONS = 4096
+
+
+def scalars(first: int, count: int = 1) -> Registers:
+    return frozenset((False, slot) for slot in range(first, first + count))
+
+
+# By their names in an opcode's effects. VCC and EXEC each have two slots, of which a wave may use only the first.
+IMPLICIT = {"scc": scalars(SCC), "vcc": scalars(VCC, 2), "m0": scalars(M0), "exec": scalars(EXEC, 2)}
+IMPLICIT["sgprs"] = scalars(0, M0 + 1)
+
+
+def registers_of(*operands: Operand) -> Iterator[Register]:
+    for operand in operands:
+        if is_vector_register(operand):
+            yield from ((True, vector_slot(operand) + place) for place in range(operand.dwords))
+        elif operand.kind is Kind.SGPR:
+            yield from ((False, operand.index + place) for place in range(operand.dwords))
+
+
+class Uses(NamedTuple):
+    """A register that is overwritten only in part, or only sometimes, is among both. EXEC as a mask is left out."""
+
+    sources: Registers
+    results: Registers
+
+
+def uses(instruction: Instruction) -> Uses:
+    effects, operands = instruction.effects, instruction.operands
+    written = {"vdst", "sdst", instruction.late_result, *effects.writes}
+    read = operands.keys() - {"vdst", "sdst", instruction.late_result} | effects.reads | effects.writes & {"sgprs"}
+    if instruction.dpp or instruction.sdwa or not effects.traits.isdisjoint((Trait.HALF, Trait.PARTIAL)):
+        read |= {"vdst", "vdata"}
+    if effects.transfer is Transfer.ATOMIC:
+        read |= {"vdata", "sdata"}
+    if instruction.fields.get("lds"):
+        read |= {"m0"}
+    if any(operand.kind is Kind.SPECIAL for operand in operands.values()):
+        read |= {"scc", "vcc"}
+
+    def registers(names: set[str] | set[str | None]) -> Registers:
+        named = registers_of(*(operand for role, operand in operands.items() if role in names))
+        return frozenset(named).union(*(each for name, each in IMPLICIT.items() if name in names))
+
+    return Uses(registers(read), registers(written))
+
+
+def _hides_its_reads(instruction: Instruction) -> bool:
+    """It goes where the code doesn't say, or may change which registers other instructions use."""
+    effects = instruction.effects
+    is_indirect = effects.flow is Flow.JUMP and instruction.branch_distance is None
+    return is_indirect or effects.flow is Flow.CALL or "mode" in effects.writes
+
+
+class _Readers:
+    """Places in a kernel's code go by their offsets."""
+
+    def __init__(self, program: Program, entry: int) -> None:
+        self.uses: dict[int, Uses] = {}
+        self._predecessors: dict[int, list[int]] = defaultdict(list)
+        self._opaque: set[int] = set()
+        self._live: dict[Register, set[int]] = {}
+        pending = [entry]
+        while pending:
+            if (offset := pending.pop()) in self.uses:
+                continue
+            instruction = decode_at(program.code, program.target.processor.name, offset)
+            if instruction is None or len(self.uses) == _MOST_INSTRUCTIONS:
+                self._opaque.add(offset)
+                continue
+            self.uses[offset] = uses(instruction)
+            if _hides_its_reads(instruction):
+                self._opaque.add(offset)
+            for successor in instruction.successors(offset):
+                self._predecessors[successor].append(offset)
+                pending.append(successor)
+
+    def live(self, register: Register) -> set[int]:
+        """The places from which a way leads to a read of it. A vector's inactive lanes outlast any write."""
+        if register not in self._live:
+            live = self._opaque | {offset for offset, each in self.uses.items() if register in each.sources}
+            pending = list(live)
+            while pending:
+                for offset in self._predecessors.get(pending.pop(), ()):
+                    if offset not in live and (register[0] or register not in self.uses[offset].results):
+                        live.add(offset)
+                        pending.append(offset)
+            self._live[register] = live
+        return self._live[register]
+
+
+def may_read(step: Step, register: Register, afterwards: bool = False) -> bool:
+    """Whether any lane may still read what a register holds before the instruction, or after it."""
+    if step.instruction.effects.flow is Flow.END:
+        return False
+    kernel, offset = step.run.launch.kernel, step.decoded.offset + step.decoded.size * afterwards
+    if _Readers not in kernel.program.derived:
+        kernel.program.derived[_Readers] = _Readers(kernel.program, kernel.entry - kernel.code_start)
+    readers: _Readers = kernel.program.derived[_Readers]
+    is_in_doubt = offset not in readers.uses or bool(step.batch.mode & (Mode.GPR_INDEXING | Mode.VSKIP))
+    return is_in_doubt or offset in readers.live(register)

@@ -1,0 +1,150 @@
+"""Where the value of a load may go, from the code alone. What is in doubt counts as reached."""
+
+from functools import cached_property
+from typing import NamedTuple
+
+from hsaref.device.checks.dataflow import IMPLICIT, Registers, registers_of, scalars, uses
+from hsaref.device.events import KernelRun
+from hsaref.device.lookahead import decode_at, writes_memory
+from hsaref.device.memory import Region
+from hsaref.isa import Instruction
+from hsaref.isa.effects import Flow, Trait
+
+_NONE: Registers = frozenset()
+_EXEC, _M0 = IMPLICIT["exec"], IMPLICIT["m0"]
+_RETURN_ADDRESS = scalars(30, 2)
+
+_MOST_INSTRUCTIONS = 1 << 16
+_MOST_DEPTH = 8
+
+
+class ValueFlow(NamedTuple):
+    # The stores and atomics whose data or address may depend on the value, by their PCs.
+    writes: frozenset[int]
+    # The instructions at which it may decide, all by itself, what runs next or in which lanes.
+    steers: frozenset[int]
+    # Those after which any write may depend on it: it becomes one condition among several, or goes out of sight.
+    spreads: frozenset[int]
+
+
+class _State(NamedTuple):
+    """The registers that may depend on the value, before some instruction."""
+
+    live: Registers
+    # Vector registers that have been overwritten in only the active lanes.
+    idle: Registers = _NONE
+    # How many times EXEC has been narrowed since the load, and not yet restored.
+    depth: int = 0
+
+    def joined(self, other: "_State") -> "_State":
+        return _State(self.live | other.live, self.idle | other.idle, max(self.depth, other.depth))
+
+
+class _Calls:
+    """A call may lead to any function of the code object, and a return to the place after any call."""
+
+    def __init__(self, run: KernelRun, code: Region, processor: str) -> None:
+        self._run, self._code, self._processor = run, code, processor
+
+    def targets(self, instruction: Instruction) -> list[int] | None:
+        """Where it may jump to by a register. None if that is unknown."""
+        if instruction.effects.flow is Flow.CALL:
+            return self._functions or None
+        if instruction.effects.flow is Flow.JUMP and instruction.branch_distance is None:
+            is_return = set(registers_of(instruction.operands["src0"])) == _RETURN_ADDRESS
+            return self._returns if is_return and self._functions else None
+        return []
+
+    @cached_property
+    def _functions(self) -> list[int]:
+        code_object = self._run.code_object
+        if code_object is None:
+            return []
+        kernels = {symbol.name.removesuffix(".kd") for symbol in code_object.data_symbols}
+        return [self._run.load_base + each.address for each in code_object.functions if each.name not in kernels]
+
+    @cached_property
+    def _returns(self) -> list[int]:
+        pending, seen, returns = [self._run.entry, *self._functions], set(), []
+        while pending:
+            pc = pending.pop()
+            if pc not in seen and (instruction := _decode(self._code, self._processor, pc)):
+                seen.add(pc)
+                pending += instruction.successors(pc)
+                if instruction.effects.flow is Flow.CALL:
+                    returns.append(pc + instruction.size)
+        return returns
+
+
+def flow_of(run: KernelRun, code: Region, pc: int, load: Instruction) -> ValueFlow:
+    # Where the value cannot be followed, it counts as needed by the load itself.
+    lost = ValueFlow(*[frozenset({pc})] * 3)
+    if (result := load.late_result) is None or load.fields.get("lds"):
+        return lost
+    states = {pc + load.size: _State(frozenset(registers_of(load.operands[result])))}
+    calls = _Calls(run, code, load.processor)
+    pending, writes, steers, spreads = list(states), set(), set(), set()
+    while pending:
+        pc = pending.pop()
+        state, instruction = states[pc], _decode(code, load.processor, pc)
+        if instruction is None or len(states) > _MOST_INSTRUCTIONS or _indexes_registers(instruction):
+            return lost
+        sources, results = uses(instruction)
+        depends = bool(sources & state.live)
+        if depends and writes_memory(instruction):
+            writes.add(pc)
+        if depends and _adds_a_condition(instruction, state.live, run.launch.kernel.wave_size):
+            spreads.add(pc)
+            depends = False
+        elif depends and (results & (_EXEC | _M0) or instruction.effects.flow is Flow.BRANCH):
+            steers.add(pc)
+            depends = False
+        if (targets := calls.targets(instruction)) is None:
+            spreads.add(pc)
+        after = _after(state, instruction, results, depends)
+        for next_pc in instruction.successors(pc) + (targets or []) if after.live or after.idle else ():
+            joined = after.joined(states.get(next_pc, after))
+            if joined != states.get(next_pc):
+                states[next_pc] = joined
+                pending.append(next_pc)
+    return ValueFlow(frozenset(writes), frozenset(steers), frozenset(spreads))
+
+
+def _after(state: _State, instruction: Instruction, results: Registers, depends: bool) -> _State:
+    live, idle, depth = state
+    if depends:
+        live |= results
+    else:
+        if depth:
+            idle |= {register for register in live & results if register[0]}
+        live -= results
+    if results & _EXEC:
+        if Trait.OR in instruction.effects.traits:
+            depth = max(depth - 1, 0)
+        else:
+            is_nested = Trait.AND in instruction.effects.traits and "exec" in instruction.effects.writes
+            depth = min(depth + 1, _MOST_DEPTH) if is_nested else max(depth, 1)
+        live, idle = live | idle, _NONE
+    return _State(live, idle, depth)
+
+
+def _decode(code: Region, processor: str, pc: int) -> Instruction | None:
+    return decode_at(code.data.data, processor, pc - code.start)
+
+
+def _indexes_registers(instruction: Instruction) -> bool:
+    effects = instruction.effects
+    return "sgprs" in effects.reads | effects.writes or {"mode", "m0"} <= effects.writes
+
+
+def _adds_a_condition(instruction: Instruction, live: Registers, wave_size: int) -> bool:
+    """Whether it ANDs a mask that depends on the value with one that doesn't, and that may rule out a whole wave."""
+    operands = instruction.operands
+    if (
+        Trait.AND not in instruction.effects.traits
+        or "src1" not in operands
+        or 32 * operands["sdst"].dwords != wave_size
+    ):
+        return False
+    masks = [frozenset(registers_of(operands[role])) for role in ("src0", "src1")]
+    return any(mask and not mask & (live | _EXEC) for mask in masks)
