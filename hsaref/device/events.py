@@ -16,7 +16,7 @@ from hsaref.device.memory import BadAddress
 from hsaref.device.permissions import Use
 from hsaref.device.vocabulary.fault import Fault
 from hsaref.device.vocabulary.registers import EXEC, FIRST_AGPR, FLAT_SCRATCH, M0, SCC, VCC
-from hsaref.device.vocabulary.values import UNSIGNED, join, split
+from hsaref.device.vocabulary.values import UNSIGNED, join, split, to_flags
 from hsaref.errors import Error
 
 if TYPE_CHECKING:
@@ -179,7 +179,7 @@ class Step:
     @property
     def active(self) -> NDArray[np.bool_]:
         """EXEC, as [wave, lane]."""
-        return np.broadcast_to(self.batch.active, self.batch.shape)
+        return np.broadcast_to(to_flags(self.batch.exec), self.batch.shape)
 
     @property
     def active_count(self) -> int:

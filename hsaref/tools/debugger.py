@@ -13,6 +13,7 @@ from hsaref.core import stalls
 from hsaref.device.observer import Observer
 from hsaref.errors import Error
 from hsaref.hip.functions import Function
+from hsaref.isa.effects import Flow
 from hsaref.records.events import QueueStop
 from hsaref.tools.breakpoints import Breakpoint, locate
 
@@ -137,11 +138,11 @@ class _Trap(Observer):
         rows = np.flatnonzero(step.waves == wave.number).tolist() if step.groups is wave._step.groups else []
         if not rows or not (_ends_wave(step) or is_far_enough(step)):
             return []
-        return [Wave(step, row) for row in dict.fromkeys([rows[0], *range(step.batch.size)])]
+        return [Wave(step, row) for row in dict.fromkeys([rows[0], *range(len(step.waves))])]
 
     def _hit(self, step: Step) -> list[Wave]:
         hits = [each for each in self.breakpoints if self._is_at(each, step)]
-        waves = [Wave(step, row) for row in range(step.batch.size if hits else 0)]
+        waves = [Wave(step, row) for row in range(len(step.waves) if hits else 0)]
         return [wave for wave in waves if any(each.when is None or each.when(wave) for each in hits)]
 
     def _is_at(self, breakpoint: Breakpoint, step: Step) -> bool:
@@ -160,7 +161,7 @@ class _Trap(Observer):
 
 
 def _ends_wave(step: Step) -> bool:
-    return step.instruction.name.startswith("s_endpgm")
+    return step.instruction.effects.flow is Flow.END
 
 
 class Debugger:

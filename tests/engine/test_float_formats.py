@@ -2,7 +2,6 @@
 
 import numpy as np
 import pytest
-
 from hsaref.device.instructions.formats import nearest_half, widened
 
 EVERY_HALF = np.arange(1 << 16, dtype="u2")

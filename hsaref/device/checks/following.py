@@ -3,30 +3,26 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from typing import Any
 
 import numpy as np
 
-from hsaref.device.checks.overlays import Bytes
 from hsaref.device.checks.sites import ADDRESS_ROLES
 from hsaref.device.checks.twins import Origin, Trial, Twins
-from hsaref.device.engine import waits
 from hsaref.device.events import Access, Step, Workgroups
 from hsaref.device.observer import Observer
-from hsaref.device.waves.lanes import unpack
-from hsaref.device.waves.overruns import Overrun
-from hsaref.isa import Encoding
+from hsaref.device.reference.bounds import Overrun
+from hsaref.device.reference.spans import Bytes, Mover
+from hsaref.device.vocabulary.values import to_flags
+from hsaref.isa.effects import COUNTED_UNITS, Trait, Transfer, Unit
 
 _MOST_PARKED = 256
-_MEMORY = (Encoding.DS, Encoding.SMEM, *waits.VECTOR_MEMORY)
-_BETWEEN_LANES = ("ds_swizzle", "ds_permute", "ds_bpermute")
 
 
 class Trail:
     """Where suspect values have got to, in the workgroups that are on the GPU together."""
 
     def __init__(self, groups: Workgroups) -> None:
-        self.twins = Twins(groups.residents.waves)
+        self.twins = Twins(groups.cohort.waves)
         # Of the instruction that is running.
         self.trial: Trial | None = None
         self.writes_done = 0
@@ -53,12 +49,12 @@ class Follower(Observer, ABC):
     lets_swaps_pass = False
 
     @abstractmethod
-    def twin_reads(self, access: Access, twin: int) -> Any:
-        """The span that a twin loads from."""
+    def twin_reads(self, access: Access, twin: int) -> Mover:
+        """What a twin loads from."""
 
-    def twin_overruns(self, step: Step, overrun: Overrun, twin: int) -> Any:
+    def twin_overruns(self, step: Step, overrun: Overrun, twin: int) -> Mover:
         """The same, for the lanes of a read that reach outside their memory."""
-        return overrun.span
+        return overrun.mover
 
     @abstractmethod
     def stored(self, access: Access, origin: Origin, twins_values: list[Bytes]) -> None:
@@ -74,7 +70,7 @@ class Follower(Observer, ABC):
     def start(self, step: Step, origin: Origin) -> None:
         """The instruction, which has changed nothing yet, is loading a suspect value."""
         trail: Trail = step.groups.notes[self]
-        if trail.trial is None and "src2" not in step.instruction.name:
+        if trail.trial is None and Trait.SECOND_CELL not in step.instruction.effects.traits:
             trail.trial = trail.twins.run(step, origin, self.twin_reads, self.twin_overruns)
         if self not in step.groups.tracers:
             step.groups.tracers.append(self)
@@ -82,25 +78,24 @@ class Follower(Observer, ABC):
     def on_instruction(self, step: Step) -> None:
         trail: Trail = step.groups.notes[self]
         instruction, twins = step.instruction, trail.twins
-        if step.execute is None or (origin := twins.origin(step)) is None:
+        if (origin := twins.origin(step)) is None:
             return
-        name, operands = instruction.name, instruction.operands
-        if instruction.encoding in _MEMORY and not name.startswith(_BETWEEN_LANES):
-            result = waits.result_role(instruction)
-            is_store = "_store" in name or name.startswith("ds_write")
-            is_load = "_load" in name or name.startswith(("ds_read", "s_mem"))
+        effects, operands = instruction.effects, instruction.operands
+        is_between_lanes = effects.unit is Unit.LDS and effects.transfer is None and Trait.GWS not in effects.traits
+        if effects.unit in COUNTED_UNITS and not is_between_lanes:
             if found := twins.find(step.batch, [operands[role] for role in ADDRESS_ROLES if role in operands]):
                 self.found(step, "decides an address", *found)
                 return twins.give_up(step)
-            if not (is_store or is_load) or "src2" in name:
+            if effects.transfer is Transfer.ATOMIC or Trait.GWS in effects.traits:
                 data = [operands[role] for role in ("data", "data0", "data1", "vdata", "sdata") if role in operands]
-                if not (self.lets_swaps_pass and "cmp" in name) and (found := twins.find(step.batch, data)):
+                is_let_pass = self.lets_swaps_pass and Trait.COMPARE_SWAP in effects.traits
+                if not is_let_pass and (found := twins.find(step.batch, data)):
                     self.found(step, "goes into an atomic update", *found)
-            if not (is_store or "d16" in name) or "src2" in name:
-                if result:
+            if effects.transfer is not Transfer.STORE and Trait.HALF not in effects.traits:
+                if result := instruction.late_result:
                     twins.clear(step.batch, operands[result])
                 return
-        elif name.startswith("s_sendmsg"):
+        elif Trait.MESSAGE in effects.traits:
             return
         trail.trial = twins.run(step, origin, self.twin_reads, self.twin_overruns)
 
@@ -126,7 +121,7 @@ class Follower(Observer, ABC):
                 self.found(step, "decides a branch", int(np.argmax(rows)), None, trial.origin)
                 return trail.twins.give_up(step)
             if np.any(twin.exec != real.exec):
-                lanes = unpack(twin.exec ^ real.exec)
+                lanes = to_flags(twin.exec ^ real.exec)
                 row, lane = divmod(int(lanes.argmax()), lanes.shape[1])
                 self.found(step, "decides a branch", row, lane, trial.origin)
                 return trail.twins.give_up(step)

@@ -8,20 +8,22 @@ on that. So this check needs addresses, and is an observer that joins a dispatch
 from __future__ import annotations
 
 from functools import cached_property, partial
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import NDArray
 
-from hsaref.device.engine import waits
 from hsaref.device.events import Access, Barrier, Step, Workgroups
 from hsaref.device.observer import Observer
-from hsaref.isa import Encoding, Instruction
+from hsaref.isa import Instruction
+from hsaref.isa.counters import Counter, wait_limits
+from hsaref.isa.counters import counters as counters_of
+from hsaref.isa.effects import Memory, Trait, Unit
 from hsaref.records.report import Report
 
-# A flat access to LDS ends in no order, so only lgkmcnt(0) covers it.
-_VMCNT, _LGKMCNT, _FLAT = range(3)
-_CAPACITIES = (waits.VMCNT_CAPACITY, waits.LGKMCNT_CAPACITY, 1 << 62)
+# A flat access to LDS ends in no order, so only a wait for 0 covers it. Others are counted with their unit's.
+_Queue = Unit | Literal[Memory.FLAT]
+_WRITING_UNITS = (Unit.VECTOR_MEMORY, Unit.LDS)
 _MOST_WRITES = 256
 
 
@@ -29,14 +31,14 @@ def _in_all_lds(access: Access) -> tuple[NDArray[Any], NDArray[Any]]:
     """Each lane's address in the LDS of all the workgroups, and its wave among theirs."""
     groups = access.step.groups
     waves = access.waves - groups.first_wave
-    return access.addresses + waves // groups.residents.waves_per_group * groups.residents.lds_stride, waves
+    return access.addresses + waves // groups.cohort.waves_per_group * groups.cohort.lds_stride, waves
 
 
 class _Write:
     """Its arrays have an entry for each wave of the workgroups."""
 
-    def __init__(self, access: Access, counter: int, issued: NDArray[np.int64]) -> None:
-        self.access, self.counter = access, counter
+    def __init__(self, access: Access, queue: _Queue, issued: NDArray[np.int64]) -> None:
+        self.access, self.queue = access, queue
         self.number = issued.copy()
         self.is_open = np.zeros(len(issued), bool)
         self.is_open[access.step.batch.waves] = True
@@ -50,18 +52,25 @@ class _Write:
 
 
 class _Counters:
-    def __init__(self, waves: int) -> None:
-        self.issued, self._waited_for = np.zeros((2, 3, waves), np.int64)
+    def __init__(self, groups: Workgroups) -> None:
+        processor = counters_of(groups.run.target.processor.name)
+        self.of: dict[_Queue, Counter] = {unit: processor[unit] for unit in _WRITING_UNITS}
+        self.of[Memory.FLAT] = processor[Unit.LDS]._replace(is_in_order=False)
+        self.issued = {queue: np.zeros(groups.cohort.waves, np.int64) for queue in self.of}
+        self._waited_for = {queue: np.zeros(groups.cohort.waves, np.int64) for queue in self.of}
         self.writes: list[_Write] = []
 
-    def wait(self, counter: int, waves: NDArray[np.intp], left: int) -> None:
-        self._waited_for[counter, waves] = np.maximum(
-            self._waited_for[counter, waves], self.issued[counter, waves] - left
-        )
+    def wait(self, waves: NDArray[np.intp], limits: dict[str, int]) -> None:
+        for queue, counter in self.of.items():
+            left, waited_for = limits[counter.name], self._waited_for[queue]
+            if counter.is_in_order or not left:
+                waited_for[waves] = np.maximum(waited_for[waves], self.issued[queue][waves] - left)
 
     def has_ended(self, write: _Write) -> NDArray[np.bool_]:
-        counter = write.counter
-        return write.number <= np.maximum(self._waited_for[counter], self.issued[counter] - _CAPACITIES[counter])  # type: ignore[no-any-return]
+        counter, ended = self.of[write.queue], self._waited_for[write.queue]
+        if counter.is_in_order:
+            ended = np.maximum(ended, self.issued[write.queue] - counter.capacity)
+        return write.number <= ended
 
     def tidy(self) -> None:
         self.writes = [write for write in self.writes[-_MOST_WRITES:] if write.is_open.any()]
@@ -69,27 +78,26 @@ class _Counters:
 
 def _counters(groups: Workgroups) -> _Counters:
     if _Counters not in groups.notes:
-        groups.notes[_Counters] = _Counters(groups.residents.waves)
+        groups.notes[_Counters] = _Counters(groups)
     counters: _Counters = groups.notes[_Counters]
     return counters
 
 
+def _queue_of(instruction: Instruction) -> _Queue:
+    return Memory.FLAT if instruction.effects.memory is Memory.FLAT else instruction.effects.unit
+
+
 class LdsWaits(Observer):
     def wants(self, pc: int, instruction: Instruction) -> bool:
-        return instruction.name == "s_waitcnt" or instruction.encoding in (Encoding.DS, *waits.VECTOR_MEMORY)
+        return Trait.WAIT in instruction.effects.traits or instruction.effects.unit in _WRITING_UNITS
 
     def on_instruction(self, step: Step) -> None:
         counters, instruction, waves = _counters(step.groups), step.instruction, step.batch.waves
-        if instruction.name != "s_waitcnt":
-            counters.issued[_LGKMCNT if instruction.encoding is Encoding.DS else _VMCNT, waves] += 1
-            if instruction.encoding is Encoding.FLAT:
-                counters.issued[_FLAT, waves] += 1
+        if Trait.WAIT not in instruction.effects.traits:
+            for queue in {instruction.effects.unit, _queue_of(instruction)}:
+                counters.issued[queue][waves] += 1
             return
-        vmcnt, lgkmcnt = waits.counts(instruction)
-        counters.wait(_VMCNT, waves, vmcnt)
-        counters.wait(_LGKMCNT, waves, lgkmcnt)
-        if not lgkmcnt:
-            counters.wait(_FLAT, waves, 0)
+        counters.wait(waves, wait_limits(instruction))
         for write in counters.writes:
             write.is_open &= write.has_crossed_barrier | ~counters.has_ended(write)
         counters.tidy()
@@ -110,15 +118,15 @@ class LdsWaits(Observer):
                 if write.access.start < access.end and access.start < write.access.end:
                     _check(access, write, counters)
         if access.kind != "read":
-            counter = {Encoding.DS: _LGKMCNT, Encoding.FLAT: _FLAT}.get(access.step.instruction.encoding, _VMCNT)
-            counters.writes.append(_Write(access, counter, counters.issued[counter]))
+            queue = _queue_of(access.step.instruction)
+            counters.writes.append(_Write(access, queue, counters.issued[queue]))
             if len(counters.writes) > 2 * _MOST_WRITES:
                 counters.tidy()
 
 
 def _check(access: Access, write: _Write, counters: _Counters) -> None:
     from_others = write.is_open & write.has_crossed_barrier
-    from_itself = write.is_open & ~counters.has_ended(write) & (write.counter == _VMCNT)
+    from_itself = write.is_open & ~counters.has_ended(write) & (write.queue is Unit.VECTOR_MEMORY)
     if access.kind == write.access.kind or not (from_others.any() or from_itself.any()):
         return
     (addresses, readers), (starts, writers) = _in_all_lds(access), write.sorted
@@ -135,7 +143,7 @@ def _check(access: Access, write: _Write, counters: _Counters) -> None:
 
 
 def _report(access: Access, entry: int, write: _Write, writer: int | None) -> Report:
-    wait = "s_waitcnt " + ("vmcnt" if write.counter == _VMCNT else "lgkmcnt")
+    wait = "s_waitcnt " + _counters(access.step.groups).of[write.queue].name
     cause = f"LDS offset {access.addresses[entry]} is read " + (
         f"before an {wait} has made sure of the load to it"
         if writer is None

@@ -1,39 +1,43 @@
 """Arrays that are laid out like some memory, and say something about each of its bytes."""
 
-from __future__ import annotations
-
-import copy
-from typing import Any, TypeAlias
+from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from hsaref.device.events import Access
-from hsaref.device.waves.lanes import UNSIGNED
-from hsaref.device.waves.spans import AnySpan
-
-Bytes: TypeAlias = NDArray[np.uint8]
+from hsaref.device.reference.spans import Bytes, Mover
 
 
-def over(access: Access, array: NDArray[Any]) -> AnySpan:
-    """The access's lanes and addresses, in another array."""
-    other = copy.copy(access.span)
-    setattr(other, "words" if access.space == "scratch" else "data", array)
-    return other
+class Overlay:
+    """An access's lanes and addresses, in such an array."""
+
+    def __init__(self, access: Access, array: NDArray[Any]) -> None:
+        self._span, self._data = access.span, array.reshape(-1).view(np.uint8)
+
+    def read(self) -> Bytes:
+        """As [lane, byte]."""
+        return self._span.read(self._data)
+
+    def has_bits(self) -> bool:
+        return bool(np.count_nonzero(self.read()))
+
+    def write(self, bits: Bytes) -> None:
+        self._span.write(bits, self._data)
+
+    def clear(self) -> None:
+        self.write(np.zeros((len(self._span.lanes), self._span.size), np.uint8))
 
 
-def _piece(access: Access) -> int:
-    return 8 if access.size % 8 == 0 and access.span.aligned(8) else min(access.size & -access.size, 4)
+class Altered:
+    """What a twin moves its data through. It reads something else than memory holds, and its writes go nowhere."""
 
+    def __init__(self, mover: Mover, alter: Callable[[Bytes], Bytes] = np.asarray) -> None:
+        self._mover, self._alter, self.lanes = mover, alter, mover.lanes
 
-def has_bits(access: Access, span: AnySpan) -> bool:
-    piece = _piece(access)
-    return any(np.count_nonzero(span.load(UNSIGNED[piece], at)) for at in range(0, access.size, piece))
+    def read(self) -> Bytes:
+        return self._alter(self._mover.read())
 
-
-def store_bits(access: Access, span: AnySpan, bits: Bytes | None) -> None:
-    """`bits` is [lane, byte], or None for zeros."""
-    piece = _piece(access)
-    for at in range(0, access.size, piece):
-        dtype = UNSIGNED[piece]
-        span.store(np.zeros((), dtype) if bits is None else bits.view(dtype)[:, at // piece].reshape(access.shape), at)
+    def write(self, values: Bytes) -> None:
+        pass

@@ -7,7 +7,6 @@ value, and leaves when it is gone.
 
 from __future__ import annotations
 
-import re
 from collections import deque
 from functools import partial
 from typing import TYPE_CHECKING, Any
@@ -16,20 +15,23 @@ import attrs
 import numpy as np
 from numpy.typing import NDArray
 
+from hsaref.abi.integers import signed
+from hsaref.device.checks.dataflow import may_read
 from hsaref.device.checks.following import Follower, Trail
-from hsaref.device.checks.overlays import Bytes, has_bits, over, store_bits
+from hsaref.device.checks.overlays import Altered, Overlay
 from hsaref.device.checks.twins import TWINS, Origin
 from hsaref.device.engine import explain
-from hsaref.device.events import Access, StandIn, Step, Workgroups
+from hsaref.device.events import Access, Step, Workgroups
+from hsaref.device.permissions import Use
+from hsaref.device.reference.bounds import Overrun
+from hsaref.device.reference.spans import Bytes, Mover, Numbers
 from hsaref.device.vocabulary.fault import Fault
-from hsaref.device.waves.lanes import Vector, bits, signed
-from hsaref.device.waves.overruns import Overrun
-from hsaref.device.waves.spans import AnySpan
-from hsaref.isa import Encoding, Kind
+from hsaref.isa import Kind
+from hsaref.isa.effects import Trait, Unit
 from hsaref.records.report import Report
 
 if TYPE_CHECKING:
-    from hsaref.device.engine.watch import Audience
+    from hsaref.device.reference.watch import Watchers
 
 # What each twin finds in a byte that is outside. In place of zeros these make a very large and a very negative number,
 # as an integer or a float. They are no NaN as an f32, so a product with 0 is rid of them.
@@ -37,68 +39,45 @@ _NOISE = (0x7B, 0xF4)
 # An LDS address that is meant to be out of range is at least this far from 0.
 _FAR = 1 << 20
 _REMEMBERED_OVERRUNS = 64
-_TESTS_EQUALITY = re.compile(r"[sv]_cmp[xk]?_(eq|ne|lg|neq|nlg)_")
-
-
-class _NoisySpan:
-    """What a twin reads outside the memory."""
-
-    def __init__(self, overrun: Overrun, is_suspect: NDArray[np.bool_], noise: int) -> None:
-        self._overrun, self._span = overrun, overrun.span
-        self._noise = is_suspect[:, np.newaxis] * np.uint8(noise)
-        self.lanes, self.aligned = self._span.lanes, self._span.aligned
-
-    def load(self, dtype: np.dtype[Any], at: int) -> Vector:
-        noise = self._overrun.is_outside(at, dtype.itemsize) * self._noise
-        return (bits(self._span.load(dtype, at)) ^ noise.view(f"u{dtype.itemsize}")[:, 0]).view(dtype)
-
-
-class _ParkedSpan(StandIn):
-    """What a twin reads where it has stored something else than the real wave."""
-
-    def __init__(self, access: Access, differences: AnySpan) -> None:
-        super().__init__(access)
-        self._differences = differences
-
-    def load(self, dtype: np.dtype[Any], at: int) -> Vector:
-        return (bits(self._access.span.load(dtype, at)) ^ bits(self._differences.load(dtype, at))).view(dtype)
 
 
 class _Trail(Trail):
     def __init__(self, groups: Workgroups, origin: Origin) -> None:
         super().__init__(groups)
-        self._residents = groups.residents
+        self._cohort = groups.cohort
         # The last overruns of each load, to name the very lane whose value is used.
         self.overruns: dict[int, deque[Overrun]] = {}
         self.last_parked = origin
         # XORed with LDS or scratch, these give the twins'. A space is left out while they are all 0.
         self.differences: dict[str, NDArray[Any]] = {}
 
-    def spans(self, access: Access) -> list[AnySpan]:
-        return [over(access, each) for each in self.differences.get(access.space, ())]
+    def overlays(self, access: Access) -> list[Overlay]:
+        return [Overlay(access, each) for each in self.differences.get(access.space, ())]
 
     def store(self, access: Access, differences: list[Bytes]) -> None:
         if access.space not in self.differences:
-            like = self._residents.lds if access.space == "lds" else self._residents.scratch(0)
+            like = self._cohort.lds if access.space == "lds" else self._cohort.scratch
             self.differences[access.space] = np.zeros((TWINS, *like.shape), like.dtype)
-        for span, each in zip(self.spans(access), differences, strict=True):
-            store_bits(access, span, each)
+        for overlay, each in zip(self.overlays(access), differences, strict=True):
+            overlay.write(each)
 
     def erase(self, access: Access) -> None:
-        if any(has_bits(access, span) for span in self.spans(access)):
-            for span in self.spans(access):
-                store_bits(access, span, None)
-            used = None if access.space == "lds" else len(self._residents.used_scratch)
-            if not self.differences[access.space][:, :used].any():
+        if any(overlay.has_bits() for overlay in self.overlays(access)):
+            for overlay in self.overlays(access):
+                overlay.clear()
+            differences = self.differences[access.space]
+            if access.space == "scratch":
+                differences = differences[:, :, : self._cohort.scratch_dwords_in_use]
+            if not differences.any():
                 del self.differences[access.space]
 
 
 class Overruns(Follower):
     """For one dispatch."""
 
-    def __init__(self, audience: Audience) -> None:
-        self._audience = audience
-        self._run = audience.run
+    def __init__(self, watchers: Watchers) -> None:
+        self._watchers = watchers
+        self._run = watchers.run
         self._trails = 0
         self._reported: set[int] = set()
         self._far_constants: set[int] = set()
@@ -110,11 +89,11 @@ class Overruns(Follower):
         if step.pc in self._reported:
             return
         if isinstance(mistake, Fault):
-            return self._add(step, step.pc, partial(self._report, step, mistake, step.batch.waves[mistake.wave]))
+            return self._add(step, step.pc, partial(self._report, step, mistake, int(step.batch.waves[mistake.row])))
         if not (is_suspect := self._suspects(step, mistake)).any():
             return
         if not _may_be_harmless(step, mistake):
-            entry = int(np.flatnonzero(is_suspect)[mistake.addresses[is_suspect].argmin()])
+            entry = mistake.first(is_suspect)
             return self._add(step, step.pc, partial(self._report, step, mistake.fault(entry), mistake.waves[entry]))
         if _is_plainly_unread(step, mistake):
             return
@@ -123,7 +102,7 @@ class Overruns(Follower):
             step.groups.notes[self] = _Trail(step.groups, origin)
             self._trails += 1
             if self._trails == 1:
-                self._audience.admit(self)
+                self._watchers.admit(self)
         trail: _Trail = step.groups.notes[self]
         trail.overruns.setdefault(step.pc, deque(maxlen=_REMEMBERED_OVERRUNS)).append(mistake)
         self.start(step, origin)
@@ -136,19 +115,19 @@ class Overruns(Follower):
         """
         addresses = overrun.addresses
         is_suspect = np.ones(len(addresses), bool)
-        if step.instruction.encoding is not Encoding.DS or not (is_far := abs(addresses) >= _FAR).any():
+        if step.instruction.effects.unit is not Unit.LDS or not (is_far := abs(addresses) >= _FAR).any():
             return is_suspect
         if (is_far & ~self._is_near_constant(addresses)).any():
             self._far_constants = {
                 signed(source.value, 32)
                 for _, instruction, _ in self._run.executed()
-                if instruction.name in ("v_mov_b32", "s_mov_b32")
+                if Trait.MOVE in instruction.effects.traits
                 and (source := instruction.operands["src0"]).kind is Kind.LITERAL
                 and abs(signed(source.value, 32)) >= _FAR
             }
         return ~(is_far & self._is_near_constant(addresses))  # type: ignore[no-any-return]
 
-    def _is_near_constant(self, addresses: Vector) -> NDArray[np.bool_]:
+    def _is_near_constant(self, addresses: Numbers) -> NDArray[np.bool_]:
         is_near, reach = np.zeros(len(addresses), bool), self._run.target.processor.lds_size
         for constant in self._far_constants:
             is_near |= (constant <= addresses) & (addresses < constant + reach)
@@ -156,16 +135,18 @@ class Overruns(Follower):
 
     # Following.
 
-    def twin_overruns(self, step: Step, overrun: Overrun, twin: int) -> Any:
+    def twin_overruns(self, step: Step, overrun: Overrun, twin: int) -> Mover:
         trail: _Trail = step.groups.notes[self]
         if not _may_be_harmless(step, overrun) or step.pc in self._reported:
-            return overrun.span
+            return overrun.mover
         trail.overruns.setdefault(step.pc, deque([overrun], _REMEMBERED_OVERRUNS))
-        return _NoisySpan(overrun, self._suspects(step, overrun), _NOISE[twin])
+        is_noisy = overrun.is_outside() & self._suspects(step, overrun)[:, np.newaxis]
+        return Altered(overrun.mover, partial(np.bitwise_xor, is_noisy * np.uint8(_NOISE[twin])))
 
-    def twin_reads(self, access: Access, twin: int) -> Any:
-        spans = access.step.groups.notes[self].spans(access)
-        return _ParkedSpan(access, spans[twin]) if spans else access.span
+    def twin_reads(self, access: Access, twin: int) -> Mover:
+        """A twin may have stored something else there than the real wave."""
+        overlays = access.step.groups.notes[self].overlays(access)
+        return Altered(access.span, partial(np.bitwise_xor, overlays[twin].read())) if overlays else access.span
 
     def on_instruction(self, step: Step) -> None:
         trail: _Trail = step.groups.notes[self]
@@ -175,7 +156,7 @@ class Overruns(Follower):
             return self._leave_if_gone(step.groups)
         # Twins cannot show that a value might have been equal to another. In LDS, rocPRIM relies on its not being so.
         # But a compiler never compares what it has merely widened.
-        if _TESTS_EQUALITY.match(step.instruction.name) and not step.instruction.sdwa:
+        if Trait.EQUALITY in step.instruction.effects.traits and not step.instruction.sdwa:
             sources = [each for role, each in step.instruction.operands.items() if not role.endswith("dst")]
             if (found := trail.twins.find(step.batch, sources, bits=0xFF)) and found[2].memory == "global":
                 self.found(step, "is compared", *found)
@@ -183,16 +164,15 @@ class Overruns(Follower):
 
     def on_access(self, access: Access) -> None:
         trail: _Trail | None = access.step.groups.notes.get(self)
-        if trail is None or not (spans := trail.spans(access)):
+        if trail is None or not (overlays := trail.overlays(access)):
             return
         if access.kind == "write":
             trail.erase(access)
             return self._leave_if_gone(access.step.groups)
-        if any(has_bits(access, span) for span in spans):
-            differences = np.bitwise_or(*map(access.read, spans))
+        if (differences := np.bitwise_or(*(overlay.read() for overlay in overlays))).any():
             entry, byte = divmod(int((differences != 0).argmax()), access.size)
             origin = trail.parked_at(access.space, int(access.addresses[entry]) + byte) or trail.last_parked
-            if access.kind == "atomic" or "src2" in access.step.instruction.name:
+            if access.kind == "atomic" or Trait.SECOND_CELL in access.step.instruction.effects.traits:
                 return self._found_in(access, entry, "goes into an atomic update", origin)
             self.start(access.step, origin)
 
@@ -212,7 +192,7 @@ class Overruns(Follower):
         if groups.notes.pop(self, None):
             self._trails -= 1
             if not self._trails:
-                self._audience.dismiss(self)
+                self._watchers.dismiss(self)
 
     def _leave_if_gone(self, groups: Workgroups) -> None:
         if self not in groups.tracers and not groups.notes[self].differences:
@@ -256,10 +236,8 @@ class Overruns(Follower):
 def _may_be_harmless(step: Step, overrun: Overrun) -> bool:
     """A read of LDS, or a scalar load that starts inside its allocation."""
     if overrun.space == "lds":
-        return overrun.noun == "read" and "src2" not in step.instruction.name
-    return (
-        overrun.noun == "scalar read" and overrun.space == "global" and int(overrun.addresses.max()) in overrun.inside
-    )
+        return overrun.use is Use.READ and Trait.SECOND_CELL not in step.instruction.effects.traits
+    return overrun.use is Use.SCALAR_READ and int(overrun.addresses.max()) in overrun.inside
 
 
 def _is_plainly_unread(step: Step, overrun: Overrun) -> bool:
@@ -269,4 +247,4 @@ def _is_plainly_unread(step: Step, overrun: Overrun) -> bool:
         return False
     first = (overrun.inside.stop - int(overrun.addresses.max())) // 4
     slots = range(result.index + first, result.index + result.dwords)
-    return not any(step.may_read(False, slot, afterwards=True) for slot in slots)
+    return not any(may_read(step, (False, slot), afterwards=True) for slot in slots)

@@ -6,9 +6,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hsaref.device.checks.wave_order import TIME_SHIFT, Numbers, WaveOrder
+from hsaref.device.checks.wave_order import TIME_SHIFT, WAVE_MASK, Numbers, WaveOrder
 from hsaref.device.events import Access
-from hsaref.device.waves.lanes import WAVE_SIZE, Vector, expand
 
 PAGE_BITS = 12
 # A memory up to this size has all its cells from the start. A larger one gets them a page at a time.
@@ -28,51 +27,64 @@ class Touch(NamedTuple):
     alignment: int
     # From `start`, the lanes lie `stride` bytes apart if that is not 0, and are otherwise at `addresses + shift`.
     stride: int
-    addresses: Vector | None
-    shift: Vector
-    shape: tuple[int, ...]
+    addresses: Numbers | None
+    shift: int
     batch_waves: Numbers
-    lanes: Numbers | slice | None
+    # Each lane's place in `batch_waves`. None if every wave has the same number of lanes.
+    rows: Numbers | None
+    lanes: int
 
     @classmethod
     def of(cls, access: Access, stamp: int) -> Touch:
-        pattern, base = access.span.pattern, access.region.start if access.region else 0
-        start, shift = access.start - base, access.offset - base
-        alignment = start | access.size | (0 if pattern.scale >= access.size else pattern.alignment)
-        is_even = pattern.stride and pattern.spread.values.shape == access.shape
+        span, batch, base = access.span, access.step.batch, access.region.start if access.region else 0
+        start = access.start - base
+        alignment = start | access.size | span.alignment
+        # LDS is one memory for all the workgroups, in which only the span's offsets tell theirs apart.
+        addresses = span.addresses if access.region else span.offsets
+        stride = span.stride if addresses is span.addresses else 0
+        is_whole = len(batch.waves) == 1 or span.lanes is batch.all_lanes
         return cls(
             stamp,
             start,
             access.end - base,
             access.size,
             alignment & -alignment,
-            pattern.stride if is_even else 0,
-            None if is_even else pattern.addresses,
-            np.int64(shift) if pattern.bases is None else pattern.bases + shift,
-            access.shape,
+            stride,
+            None if stride else addresses,
+            -base,
             access.step.waves,
-            pattern.lanes,
+            None if is_whole else access.rows,
+            len(span.lanes),
         )
 
     def offsets(self) -> Numbers:
         if self.addresses is None:
             return np.arange(self.start, self.end - self.size + 1, self.stride)
-        return expand(np.asarray(self.addresses + self.shift), self.shape).reshape(-1)  # type: ignore[no-any-return]
+        return self.addresses + self.shift
 
     def waves(self) -> Numbers:
-        if self.lanes is None:
-            return self.batch_waves.repeat(self.shape[1])
-        return self.batch_waves.repeat(WAVE_SIZE)[self.lanes]
+        if self.rows is None:
+            return self.batch_waves.repeat(self.lanes // len(self.batch_waves))
+        return self.batch_waves.take(self.rows)
 
 
 class Shadow:
-    """A cell is as large as all accesses so far allow. It has the stamps of two writers and of two readers."""
+    """A cell is as large as all accesses so far allow. It has an entry in each layer, and layers are made on demand.
+
+    For reads and for writes there are three layers of stamps: the latest access, one by another wave of that workgroup,
+    and one from another workgroup. Whoever comes next, if any access is not ordered before it, one of those is not.
+    A fourth has the latest plain access that an atomic has displaced, since other atomics race only with that.
+    A crowd is a layer with a bit for each wave of the latest access's workgroup.
+    """
 
     def __init__(self, size: int, order: WaveOrder, is_dense: bool = False) -> None:
         self._order = order
         self._size = size
+        # In LDS, which is dense, it doesn't matter which waves have read a cell.
+        self._has_crowds = not is_dense
         self._is_paged = size > SMALL and not is_dense
         self._cell_bits = 4
+        self._crowd_type = np.min_scalar_type((1 << order.per_group) - 1)
         # Each page's place among the cells, counted from 1.
         self._pages: Numbers | None = None
         self._pages_used = 0
@@ -85,11 +97,21 @@ class Shadow:
     def __getitem__(self, name: str) -> Numbers:
         if name not in self._stamps:
             room = 1 << self._pages_used.bit_length() + PAGE_BITS if self._is_paged else self._size + 15 & -16
-            self._stamps[name] = np.zeros(room >> self._cell_bits, np.int64)
+            self._stamps[name] = np.zeros(room >> self._cell_bits, self._crowd_type if "crowd" in name else np.int64)
         return self._stamps[name]
 
-    def layers(self, *names: str) -> list[Numbers]:
+    def layers(self, kind: str) -> list[Numbers]:
+        """Those that have stamps of reads, or of writes."""
+        # The plain one comes first, so that it is judged before the atomics that followed it can order anything.
+        names = "plain " + kind, kind, "near " + kind, "far " + kind
         return [self._stamps[name] for name in names if name in self._stamps]
+
+    def crowd(self, kind: str, cells: Numbers) -> Numbers:
+        name = kind + " crowd"
+        return self[name][cells] if name in self._stamps else np.zeros(len(cells), self._crowd_type)
+
+    def join_crowd(self, kind: str, cells: Numbers, waves: Numbers) -> None:
+        np.bitwise_or.at(self[kind + " crowd"], cells, (1 << waves % self._order.per_group).astype(self._crowd_type))
 
     def cells(self, touch: Touch) -> tuple[Numbers, Numbers]:
         """Each cell that is touched, lane by lane, and the wave that touches it."""
@@ -119,16 +141,53 @@ class Shadow:
             places = self._pages[pages]
         return cells + (places - pages << bits)  # type: ignore[no-any-return]
 
-    def remember(self, name: str, cells: Numbers, waves: Numbers, stamp: int) -> None:
-        """For accesses that many waves may make at once. Two different waves are enough for one to differ from any."""
-        latest, stamps = self[name], waves + stamp
+    def remember(self, kind: str, cells: Numbers, waves: Numbers, stamp: int) -> Numbers:
+        """Enter an access. Returns the places in it whose cells another of its waves has touched too."""
+        order, latest, stamps = self._order, self[kind], waves + stamp
         old = latest[cells]
-        if len(kept := self._order.beyond_barriers(old, waves)):
-            self["other " + name][cells[kept]] = old[kept]
+        if kind + " crowd" in self._stamps:
+            is_over = ~order.are_near(old, waves) | (old >> TIME_SHIFT < order.passed_barrier[waves])
+            self[kind + " crowd"][cells[is_over]] = 0
+        if order.are_atomic(np.int64(stamp)) and (is_plain := (old != 0) & ~order.are_atomic(old)).any():
+            self["plain " + kind][cells[is_plain]] = old[is_plain]
+        kept = order.beyond_barriers(old, waves)
         latest[cells] = stamps
         (lost,) = (latest[cells] != stamps).nonzero()
-        if len(lost):
-            self["other " + name][cells[lost]] = stamps[lost]
+        for places, displaced in ((kept, old), (lost, stamps)):
+            if len(places):
+                self._keep_aside(kind, cells[places], displaced[places])
+        return lost  # type: ignore[no-any-return]
+
+    def overwrite(self, cells: Numbers, waves: Numbers, touch: Touch) -> Numbers:
+        """The same for a write that is ordered after all earlier ones, so that those need not be kept."""
+        latest = self["write"]
+        latest[cells] = stamps = waves + touch.stamp
+        if touch.stride < touch.size and len(touch.batch_waves) > 1 and (latest[cells] != stamps).any():
+            latest[cells] = 0
+            return self.remember("write", cells, waves, touch.stamp)
+        if "write crowd" in self._stamps:
+            self["write crowd"][cells] = 0
+        return cells[:0]
+
+    def has_written(self, cells: Numbers, waves: Numbers) -> Numbers:
+        """Whether each wave may be among the latest writers of its cell. Only one workgroup's are told apart."""
+        order, latest = self._order, self["write"][cells]
+        is_writer = (latest & WAVE_MASK == waves) | (self.crowd("write", cells) >> waves % order.per_group & 1 != 0)
+        is_writer |= ~order.are_near(latest, waves)
+        if "far write" in self._stamps:
+            is_writer |= self["far write"][cells] != 0
+        return is_writer  # type: ignore[no-any-return]
+
+    def _keep_aside(self, kind: str, cells: Numbers, stamps: Numbers) -> None:
+        latest = self[kind][cells] & WAVE_MASK
+        is_near = self._order.are_near(stamps, latest)
+        if not is_near.all():
+            self["far " + kind][cells[~is_near]] = stamps[~is_near]
+        if is_near.any():
+            cells, stamps = cells[is_near], stamps[is_near]
+            self["near " + kind][cells] = stamps
+            if self._has_crowds or kind == "write":
+                self.join_crowd(kind, cells, stamps & WAVE_MASK)
 
     def add_read(self, touch: Touch) -> None:
         self._waiting.append(touch)
@@ -155,7 +214,7 @@ class Shadow:
 
 
 def _weight(touch: Touch) -> int:
-    return len(touch.batch_waves) + (0 if touch.addresses is None else touch.addresses.size)
+    return len(touch.batch_waves) + touch.lanes * (touch.addresses is not None or touch.rows is not None)
 
 
 def widened(bounds: tuple[int, int], touch: Touch) -> tuple[int, int]:

@@ -1,7 +1,8 @@
 """What kind of access an instruction makes, as far as machine code shows it.
 
 Atomic loads and stores are ordinary instructions with cache bits ("Memory Model" in LLVM's AMDGPUUsage). In LDS they
-have none, and before gfx942 neither have stores, nor loads at workgroup scope. There the code around a load tells.
+have none, and before gfx942 neither have stores, nor loads at workgroup scope. hsaref.compile marks
+those in its line tables. In other code, only what surrounds a load can tell.
 """
 
 from __future__ import annotations
@@ -10,15 +11,16 @@ from collections.abc import Callable
 from functools import cached_property, partial
 from typing import TYPE_CHECKING
 
-from hsaref.device.lookahead import State, can_reach, compares_and_swaps, has_effect
+from hsaref.codeobject.atomics import Scope
+from hsaref.device.checks.value_flow import ValueFlow, flow_of
+from hsaref.device.lookahead import State, can_reach, has_effect, is_flat_store
 from hsaref.isa import Instruction, Kind, Operand
+from hsaref.isa.effects import Flow, Trait, Unit
 
 if TYPE_CHECKING:
     from hsaref.device.events import Access, KernelRun
 
 ADDRESS_ROLES = ("addr", "saddr", "vaddr", "sbase", "srsrc", "soffset")
-_ARITHMETIC = ("_add", "_sub", "_lshl", "_mad", "_mul", "_xor")
-_SWAPS = ("swap", "cmpst", "xchg")
 # Whether a way through the code changes a load's address, does arithmetic, and sleeps.
 _Way = tuple[bool, bool, bool]
 _NOUNS = {"read": "read", "write": "write", "atomic": "atomic update"}
@@ -37,17 +39,26 @@ class Site:
         self.pc, self.kind = access.pc, access.kind
         self.noun = f"{access.size}-byte {_NOUNS[self.kind]}"
         self._instruction = instruction = access.step.instruction
+        self._traits = instruction.effects.traits
         self._code = run.launch.gpu.memory.find(self.pc)
         fields, is_global, marked = instruction.fields, access.space == "global", marks_stores(run)
         # Before gfx942, glc with slc is a hint that the data will not be used again.
         has_scope = fields.get("scc") or (fields.get("glc") and (marked or not fields.get("slc")))
-        self.is_uniform = access.is_scalar or access.end - access.start == access.size
+        scope = run.code_object.atomic_scope(self.pc - run.load_base) if run.code_object else Scope.NONE
         self.writes = self.kind != "read"
         # Volatile accesses look the same as atomic ones.
-        self.is_marked = self.kind == "atomic" or bool(has_scope and is_global)
+        self.is_marked = self.kind == "atomic" or (is_global and (bool(has_scope) or scope is Scope.AGENT))
+        self.is_atomic_in_group = self.is_marked or scope is not Scope.NONE
         self.may_be_atomic_store = self.kind == "write" and not (marked and is_global)
         self.returns = self.kind == "read" or "vdst" in instruction.operands or bool(fields.get("glc"))
         self.listens = self.is_marked and self.kind != "write" and self.returns
+        self._peeks: dict[int, bool] = {}
+
+    @cached_property
+    def flow(self) -> ValueFlow:
+        """Where the value of a read may go."""
+        assert self._code is not None
+        return flow_of(self.run, self._code, self.pc, self._instruction)
 
     @property
     def is_atomic(self) -> bool:
@@ -58,7 +69,7 @@ class Site:
         """Whether it could be the receiving end of a flag or a lock, or the first load of a compare-and-swap loop."""
         if self.kind == "write" or not self.returns:
             return False
-        if self.is_marked and (self.kind == "read" or any(word in self._instruction.name for word in _SWAPS)):
+        if self.is_marked and (self.kind == "read" or not self._traits.isdisjoint((Trait.SWAP, Trait.COMPARE_SWAP))):
             return True
         return self.leads_to_swap or self._can_reach((False, False, False), self._towards_itself)
 
@@ -71,24 +82,29 @@ class Site:
         return self.kind == "read" and self._can_reach(0, partial(self._towards_swap, or_call=True))
 
     def _can_reach(self, state: State, visit: Callable[[int, Instruction, State], State | bool]) -> bool:
-        after, processor = self.pc + self._instruction.size, self._instruction.processor
-        return self._code is not None and can_reach(self._code, processor, after, state, visit)
+        if self._code is None:
+            return False
+        start, after = self._code.start, self.pc + self._instruction.size
+
+        def visit_at(offset: int, instruction: Instruction, state: State) -> State | bool:
+            return visit(start + offset, instruction, state)
+
+        return can_reach(self._code.data.data, self._instruction.processor, after - start, state, visit_at)
 
     def _towards_swap(self, pc: int, instruction: Instruction, state: int, or_call: bool = False) -> int | bool:
-        name = instruction.name
-        if compares_and_swaps(name):
-            return name.startswith("ds_") == self._instruction.name.startswith("ds_")
-        if or_call and name == "s_swappc_b64":
+        effects = instruction.effects
+        if Trait.COMPARE_SWAP in effects.traits:
+            return (effects.unit is Unit.LDS) == (self._instruction.effects.unit is Unit.LDS)
+        if or_call and effects.flow is Flow.CALL:
             return True
-        # Unoptimised code keeps its variables in scratch, and reaches them by flat stores.
-        return False if has_effect(name) and not name.startswith("flat_store") else state
+        return False if has_effect(instruction) and not is_flat_store(instruction) else state
 
     def _towards_itself(self, pc: int, instruction: Instruction, state: _Way) -> _Way | bool:
         """A way back to this instruction is a spin if it stores nothing, and keeps the address or sleeps."""
-        name, (changes_address, computes, sleeps) = instruction.name, state
+        effects, (changes_address, computes, sleeps) = instruction.effects, state
         if pc == self.pc:
             return sleeps or not (changes_address and computes)
-        if has_effect(name):
+        if has_effect(instruction):
             return False
         address = [operand for role, operand in self._instruction.operands.items() if role in ADDRESS_ROLES]
         results = [
@@ -96,8 +112,8 @@ class Site:
         ]
         return (
             changes_address or any(_overlap(result, part) for result in results for part in address),
-            computes or any(word in name for word in _ARITHMETIC),
-            sleeps or name == "s_sleep",
+            computes or Trait.ARITHMETIC in effects.traits,
+            sleeps or (effects.flow is Flow.SLEEP and Trait.GWS not in effects.traits),
         )
 
     def goes_with(self, other: Site) -> bool:
@@ -110,9 +126,33 @@ class Site:
             return other.may_be_atomic_store and self.polls
         return (self.is_atomic and other.is_atomic) or self._may_swap_like(other) or other._may_swap_like(self)
 
+    def goes_with_in_group(self, other: Site) -> bool:
+        """The same for two waves of one workgroup, where atomics of a narrower scope will do."""
+        if all(site.is_atomic_in_group or site.polls for site in (self, other)):
+            return self.is_atomic_in_group or other.is_atomic_in_group
+        return self._peeks_before(other) or other._peeks_before(self)
+
+    def _peeks_before(self, update: Site) -> bool:
+        """Whether it is the load of `if (top < x) atomicMax(&top, x)`, and only saves an update that is not needed."""
+        if self.kind != "read" or update.kind != "atomic" or Trait.ONE_WAY not in update._traits:
+            return False
+        if update.pc not in self._peeks:
+            between, decisions = range(self.pc + 1, update.pc), self.flow.steers | self.flow.spreads
+            only_decides = bool(decisions) and all(pc in between for pc in decisions) and not self.flow.writes
+            self._peeks[update.pc] = only_decides and not self._can_reach(
+                0, partial(self._towards_after_effect, update.pc)
+            )
+        return self._peeks[update.pc]
+
+    def _towards_after_effect(self, goal: int, pc: int, instruction: Instruction, effects: int) -> int | bool:
+        """A way to the goal counts if it writes something or passes a barrier."""
+        if pc in (goal, self.pc):
+            return pc == goal and bool(effects)
+        return effects | has_effect(instruction)
+
     def _may_swap_like(self, other: Site) -> bool:
         """Unoptimised code has its compare-and-swap in a function."""
-        return compares_and_swaps(other._instruction.name) and self._leads_to_call
+        return Trait.COMPARE_SWAP in other._traits and self._leads_to_call
 
 
 def _overlap(a: Operand, b: Operand) -> bool:

@@ -7,27 +7,26 @@ instruction needs a rule of its own, and bits that are masked off, shifted out o
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
-from typing import Any, NamedTuple, TypeAlias
+from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from hsaref.device.events import Access, Space, StandIn, Step
-from hsaref.device.instructions.operands import is_vector_register, vector_slot
+from hsaref.device.checks.dataflow import IMPLICIT, Register, Registers, may_read, registers_of, uses
+from hsaref.device.checks.overlays import Altered
+from hsaref.device.events import Access, Step
+from hsaref.device.permissions import Use
+from hsaref.device.reference.batch import Batch
+from hsaref.device.reference.bounds import Overrun
+from hsaref.device.reference.spans import Mover, Span
 from hsaref.device.vocabulary.fault import Fault
-from hsaref.device.waves.access import Use
-from hsaref.device.waves.batch import Batch
-from hsaref.device.waves.lanes import WAVE_SIZE, WORD, Vector, bits, collapsed, expand
-from hsaref.device.waves.overruns import Overrun
-from hsaref.device.waves.registers import EXEC, M0, SCC, VCC, scalar_word, vector_word
-from hsaref.device.waves.spans import AnySpan
-from hsaref.isa import Encoding, Instruction, Kind, Operand
+from hsaref.device.vocabulary.values import WORD, Value
+from hsaref.isa import Operand
 
 TWINS = 2
-# Whether it is a vector register, and its slot.
-Register: TypeAlias = tuple[bool, int]
 
 
 class Origin(NamedTuple):
@@ -39,48 +38,17 @@ class Origin(NamedTuple):
     describe: Callable[[], str] = str
 
 
-def registers_of(*operands: Operand) -> Iterator[Register]:
-    for operand in operands:
-        if is_vector_register(operand):
-            yield from ((True, vector_slot(operand) + place) for place in range(operand.dwords))
-        elif operand.kind is Kind.SGPR:
-            yield from ((False, operand.index + place) for place in range(operand.dwords))
+def _all_registers(step: Step) -> Registers:
+    """Those that the instruction reads or writes."""
+    known: dict[tuple[int, int], Registers] = step.run.notes.setdefault(Twins, {})
+    if (key := (step.pc, step.batch.mode)) not in known:
+        known[key] = frozenset().union(*(uses(step.decoded.effective) if step.decoded.effective else ()))
+    return known[key]
 
 
-def _all_registers(instruction: Instruction) -> set[Register]:
-    name, registers = instruction.name, set(registers_of(*instruction.operands.values()))
-    is_special = any(operand.kind is Kind.SPECIAL for operand in instruction.operands.values())
-    if is_special or (name.startswith("s_") and instruction.encoding is not Encoding.SMEM):
-        registers.add((False, SCC))
-    if is_special or name.startswith(("s_cbranch_vcc", "v_div_fmas")):
-        registers |= {(False, VCC), (False, VCC + 1)}
-    if "movrel" in name:
-        registers |= {(False, slot) for slot in range(M0 + 1)}
-    return registers
-
-
-def _word(batch: Batch, register: Register) -> Vector:
+def _word(batch: Batch, register: Register) -> Value:
     is_vector, slot = register
-    if is_vector:
-        return bits(vector_word(batch.v[slot], slot))
-    return np.asarray(scalar_word(batch.s[slot], slot)).astype(np.uint32)
-
-
-class _StoredSpan(StandIn):
-    """What a twin writes goes nowhere."""
-
-    def store(self, values: Vector, at: int) -> None:
-        self._access.stored.append((at, values))
-
-
-class _DroppedSpan:
-    """Nor does what it writes outside its memory."""
-
-    def __init__(self, span: AnySpan) -> None:
-        self.lanes, self.aligned = span.lanes, span.aligned
-
-    def store(self, values: Vector, at: int) -> None:
-        pass
+    return batch.vgpr(slot) if is_vector else batch.sgpr(slot)
 
 
 class Trial(NamedTuple):
@@ -88,7 +56,7 @@ class Trial(NamedTuple):
 
     batches: list[Batch]
     writes: list[list[Access]]
-    registers: set[Register]
+    registers: Registers
     origin: Origin
 
 
@@ -106,7 +74,9 @@ class Twins:
 
     def origin(self, step: Step) -> Origin | None:
         """Of a value that differs in any register that the instruction reads or writes."""
-        touched = _all_registers(step.instruction) & self._differences.keys()
+        touched = _all_registers(step) & self._differences.keys()
+        if not touched:
+            return None
         results = set(registers_of(*(each for role, each in step.instruction.operands.items() if role.endswith("dst"))))
         origin = None
         for register in sorted(touched, key=lambda register: (register in results, register)):
@@ -125,7 +95,7 @@ class Twins:
             if register in self._differences:
                 differs = (self._differences[register][:, batch.waves] & bits).any(axis=0) & batch.active
                 if differs.any():
-                    row, lane = divmod(int(differs.argmax()), WAVE_SIZE)
+                    row, lane = divmod(int(differs.argmax()), differs.shape[1])
                     return row, lane if register[0] else None, self._origins[register]
         return None
 
@@ -138,13 +108,13 @@ class Twins:
 
     def drop_unread(self, step: Step) -> None:
         """Forget the registers that these waves will never read again."""
-        for register in [register for register in self._differences if not step.may_read(*register)]:
+        for register in [register for register in self._differences if not may_read(step, register)]:
             if self._differences[register][:, step.batch.waves].any():
                 self._set(register, step.batch, np.zeros((), np.uint32), self._origins[register])
 
     def give_up(self, step: Step) -> None:
         """The twins cannot go another way than the real waves, so forget the loads that this instruction depends on."""
-        loads = {self._origins[each].pc for each in _all_registers(step.instruction) & self._differences.keys()}
+        loads = {self._origins[each].pc for each in _all_registers(step) & self._differences.keys()}
         for register in [register for register, origin in self._origins.items() if origin.pc in loads]:
             del self._differences[register], self._origins[register]
 
@@ -152,49 +122,41 @@ class Twins:
         self,
         step: Step,
         origin: Origin,
-        reads: Callable[[Access, int], Any],
-        overruns: Callable[[Step, Overrun, int], Any],
+        reads: Callable[[Access, int], Mover],
+        overruns: Callable[[Step, Overrun, int], Mover],
     ) -> Trial:
-        """Call it before the instruction itself has changed anything. The functions give a twin's spans to read."""
-        real, registers = step.batch, _all_registers(step.instruction)
+        """Call it before the instruction itself has changed anything. The functions give what a twin reads from."""
+        real, registers = step.batch, _all_registers(step)
         trial = Trial([real.fork() for _ in range(TWINS)], [[] for _ in range(TWINS)], registers, origin)
 
-        def tap(space: Space, use: Use, spans: Sequence[AnySpan], size: int, offset: int) -> list[Any]:
-            accesses = [Access(step, space, use, span, size, offset) for span in spans]
-            if use is Use.WRITE:
-                trial.writes[twin] += accesses
-                return [_StoredSpan(access) for access in accesses]
-            return [reads(access, twin) for access in accesses]
+        def tap(twin: int, span: Span) -> Mover:
+            access = Access(step, span)
+            if span.use is not Use.WRITE:
+                return reads(access, twin)
+            trial.writes[twin].append(access)
+            return access.recorder(is_written=False)
 
-        def on_mistake(mistake: Overrun | Fault) -> None:
+        def on_mistake(twin: int, mistake: Overrun | Fault) -> None:
             if isinstance(mistake, Overrun):
-                mistake.span = _DroppedSpan(mistake.span) if mistake.noun == "write" else overruns(step, mistake, twin)
+                mistake.mover = Altered(mistake.mover) if mistake.use is Use.WRITE else overruns(step, mistake, twin)
 
-        residents = real.residents
-        real_hooks, (residents.tap, residents.on_mistake) = (residents.tap, residents.on_mistake), (tap, on_mistake)
-        try:
-            for twin, batch in enumerate(trial.batches):
-                for register in registers & self._differences.keys():
-                    value = _word(real, register) ^ self._differences[register][twin, real.waves]
-                    if register[0]:
-                        batch.v[register[1]] = value
-                        batch.ignore_exec(register[1])
-                    else:
-                        batch.s[register[1]] = collapsed(value.astype(np.int64))
-                with suppress(Fault):  # for the instruction itself to raise, if it does
-                    step.execute(batch)
-                batch.settle()
-        finally:
-            residents.tap, residents.on_mistake = real_hooks
+        for twin, batch in enumerate(trial.batches):
+            batch.tap, batch.on_mistake = partial(tap, twin), partial(on_mistake, twin)
+            for register in registers & self._differences.keys():
+                is_vector, slot = register
+                value = _word(real, register) ^ self._differences[register][twin, real.waves]
+                (batch.set_vgpr if is_vector else batch.set_sgpr)(slot, value)
+            with suppress(Fault):  # for the instruction itself to raise, if it does
+                batch.run(step.decoded)
+            del batch.tap, batch.on_mistake  # They hold the trial, and the cycle would keep its arrays alive.
         return trial
 
     def compare(self, real: Batch, trial: Trial) -> None:
         """After the instruction itself has run."""
-        real.settle()
-        for register in trial.registers - {(False, EXEC), (False, EXEC + 1)}:
-            shape = real.shape if register[0] else (real.size, 1)
+        for register in trial.registers - IMPLICIT["exec"]:
+            shape = real.shape if register[0] else (len(real.waves), 1)
             value = _word(real, register)
-            differences = np.stack([expand(np.asarray(value ^ _word(twin, register)), shape) for twin in trial.batches])
+            differences = np.stack([np.broadcast_to(value ^ _word(twin, register), shape) for twin in trial.batches])
             is_same = register in self._differences and np.array_equal(
                 differences, self._differences[register][:, real.waves]
             )

@@ -298,8 +298,8 @@ class ReferenceRunner(Runner):
 
     def _stop(self, batch: Batch) -> Outcome | None:
         if batch.status is Status.RESTING:
-            return self._rest(batch, Outcome.SLEPT)
-        if batch.status is Status.AT_BARRIER:
+            self._rest(batch, Outcome.SLEPT)
+        elif batch.status is Status.AT_BARRIER:
             self._park(batch, Status.AT_BARRIER)
         else:
             self.live -= len(batch.waves)
@@ -313,7 +313,8 @@ class ReferenceRunner(Runner):
         if is_waiting:
             self._patience -= POLLING_JUMP
         if self._patience <= 0:
-            return self._rest(batch, Outcome.POLLED if is_waiting else Outcome.RAN_LONG)
+            self._rest(batch, Outcome.POLLED if is_waiting else Outcome.RAN_LONG)
+            return None
         contenders = math.ceil(len(batch.waves) * share * CONTENDERS_PER_WINNER)
         if share and len(batch.waves) > 4 * contenders:
             # Nearly all would fail again and again, at a cost that grows as the square of their number.
