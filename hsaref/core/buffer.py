@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 import math
+import operator
 import weakref
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import partial
-from itertools import pairwise
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
@@ -15,6 +15,7 @@ from numpy.typing import ArrayLike, DTypeLike, NDArray
 
 from hsaref.abi.status import Status
 from hsaref.core.resource import Resource, Using, hold, release
+from hsaref.core.selection import Selection, neighbourhoods, runs
 from hsaref.errors import Error, HsaError
 
 if TYPE_CHECKING:
@@ -26,11 +27,35 @@ class BufferIndexError(Error, IndexError):
     """An index that a buffer cannot take."""
 
 
+def _in_place(operation: Callable[[Any, Any], Any]) -> Callable[[Buffer, Any], Buffer]:
+    """Without these, Python would run `b += x` as `b = b + x`, which leaves the memory as it was."""
+
+    def method(buffer: Buffer, other: Any) -> Buffer:
+        buffer.write(operation(buffer.numpy(), other))
+        return buffer
+
+    return method
+
+
 class Buffer:
     """A C-contiguous array in an agent's memory: all or part of an allocation, or a variable of an executable.
 
     As in HSA, reading and writing don't wait for kernels. Wait for the dispatch first.
     """
+
+    # Assigning to any other attribute, as to an array's `flat` or `real`, would look like a write and be none.
+    __slots__ = (
+        "__weakref__",
+        "_address",
+        "_owns_memory",
+        "_resource",
+        "dtype",
+        "nbytes",
+        "pool",
+        "runtime",
+        "shape",
+        "size",
+    )
 
     def __init__(
         self, resource: Resource, dtype: np.dtype[Any], shape: tuple[int, ...], address: int | None = None
@@ -75,10 +100,13 @@ class Buffer:
         with Using(self.runtime, self):
             if self.nbytes:
                 self.runtime._read(self._address, _bytes_of(array))
+        self._after_read()
+        return array
+
+    def _after_read(self) -> None:
         # The host may be polling.
         self.runtime._poll()
         self.runtime._raise_unreported_fault(self._resource)
-        return array
 
     def view(self, dtype: DTypeLike | None = None) -> NDArray[Any]:
         """Host-visible memory itself, as an array that sees and makes changes while kernels run."""
@@ -188,13 +216,38 @@ class Buffer:
             shape = (len(chosen), *shape[1:]) if is_rows else shape[1:]
         return Buffer(self._resource, self.dtype, shape, address)
 
-    def _positions(self, key: Any) -> NDArray[np.intp]:
-        """Where the elements that any numpy index selects are in the flattened buffer."""
+    def _select(self, key: Any) -> Selection:
         with self._indexing(key):
-            positions = np.broadcast_to(np.intp(0), self.shape)[key]
-            for length, indices in zip(self.shape, np.indices(self.shape, sparse=True), strict=True):
-                positions = positions * length + np.broadcast_to(indices, self.shape)[key]
-        return np.asarray(positions)
+            return Selection(self.shape, self.dtype, key)
+
+    def _gather(self, selection: Selection) -> NDArray[Any]:
+        values = np.empty(selection.shape, selection.dtype)
+        width = selection.dtype.itemsize
+        element = np.dtype((np.void, width))
+        with Using(self.runtime, self):
+            for part, offsets in selection.chunks():
+                elements = _bytes_of(values).view(element)[part]
+                for group in neighbourhoods(offsets, width):
+                    first, last = int(offsets[group[0]]), int(offsets[group[-1]])
+                    span = np.empty(last - first + width, np.uint8)
+                    self.runtime._read(self._address + first, span)
+                    at_each_byte = np.ndarray(last - first + 1, element, span, strides=(1,))
+                    elements[group] = at_each_byte[offsets[group] - first]
+        self._after_read()
+        return values
+
+    def _scatter(self, selection: Selection, data: ArrayLike | Buffer) -> None:
+        # Copied, as the data may be a view of the memory that is about to change.
+        array = as_array(data, selection.dtype.base).copy()
+        values = self._broadcast(array, selection.shape + selection.dtype.shape)
+        width, per_element = selection.dtype.itemsize, math.prod(selection.dtype.shape)
+        with Using(self.runtime, self):
+            for part, offsets in selection.chunks():
+                memory = _bytes_of(values.flat[part.start * per_element : part.stop * per_element])
+                # Run by run, as what lies between may be a kernel's to write, or be meant to stay uninitialised.
+                for run in runs(offsets, width):
+                    address = self._address + int(offsets[run.start])
+                    self.runtime._write(address, memory[run.start * width : run.stop * width])
 
     @contextmanager
     def _indexing(self, key: Any) -> Iterator[None]:
@@ -206,27 +259,30 @@ class Buffer:
 
     def __getitem__(self, key: Any) -> Any:
         """A contiguous part is a buffer on the same memory. Anything else is read, into a read-only array."""
-        if (part := self._part(key)) is not None:
-            return part if part.shape else part.numpy()[()]
-        positions = self._positions(key)
-        first, last = (positions.min(), positions.max()) if positions.size else (0, -1)
-        values = np.asarray(self.reshape(-1)[first : last + 1].numpy()[positions - first])
-        values.flags.writeable = False  # a write to this copy would be lost without a word
+        part = self._part(key)
+        if part is not None and part.shape:
+            return part
+        values = _read_only(self._gather(self._select(key)) if part is None else part.numpy())
         return values if values.ndim else values[()]
 
     def __setitem__(self, key: Any, data: ArrayLike | Buffer) -> None:
         if (part := self._part(key)) is not None:
             return part.write(data)
-        positions = self._positions(key)
-        values = self._broadcast(as_array(data, self.dtype), positions.shape).reshape(-1)
-        positions = positions.reshape(-1)
-        # Run by run, as what lies between may be a kernel's to write, or be meant to stay uninitialised.
-        starts = np.flatnonzero(np.diff(positions, prepend=-2) != 1).tolist()
-        memory = _bytes_of(np.ascontiguousarray(values))
-        with Using(self.runtime, self):
-            for start, end in pairwise([*starts, len(positions)]):
-                address = self._address + int(positions[start]) * self.itemsize
-                self.runtime._write(address, memory[start * self.itemsize : end * self.itemsize])
+        self._scatter(self._select(key), data)
+
+    __iadd__ = _in_place(operator.iadd)
+    __isub__ = _in_place(operator.isub)
+    __imul__ = _in_place(operator.imul)
+    __imatmul__ = _in_place(operator.imatmul)
+    __itruediv__ = _in_place(operator.itruediv)
+    __ifloordiv__ = _in_place(operator.ifloordiv)
+    __imod__ = _in_place(operator.imod)
+    __ipow__ = _in_place(operator.ipow)
+    __ilshift__ = _in_place(operator.ilshift)
+    __irshift__ = _in_place(operator.irshift)
+    __iand__ = _in_place(operator.iand)
+    __ior__ = _in_place(operator.ior)
+    __ixor__ = _in_place(operator.ixor)
 
     def _broadcast(self, array: NDArray[Any], shape: tuple[int, ...]) -> NDArray[Any]:
         try:
@@ -250,7 +306,10 @@ class Buffer:
     def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> NDArray[Any]:
         if copy is False and not self.host_visible:
             raise ValueError(f"{self!r} cannot become an array without a copy")
-        return np.asarray(self.view() if copy is False else self.numpy(), dtype)
+        if copy is False:
+            return np.asarray(self.view(), dtype, copy=False)
+        # A caller that has not asked for a copy, such as np.asarray, may take the result for the buffer itself.
+        return np.asarray(self.numpy() if copy else _read_only(self.numpy()), dtype)
 
     def __enter__(self) -> Self:
         return self
@@ -293,6 +352,12 @@ def as_array(data: Any, dtype: DTypeLike | None = None) -> NDArray[Any]:
     except (TypeError, ValueError, OverflowError) as error:
         raise HsaError(Status.ERROR_INVALID_ARGUMENT, f"the data cannot go into a buffer: {error}") from None
     return array.astype(as_dtype(array.dtype), copy=False)
+
+
+def _read_only(copy: NDArray[Any]) -> NDArray[Any]:
+    """A write to a copy on the host would be lost without a word."""
+    copy.flags.writeable = False
+    return copy
 
 
 def _bytes_of(array: NDArray[Any]) -> NDArray[np.uint8]:

@@ -1,11 +1,15 @@
 import gc
+import operator
+import tracemalloc
 
 import ml_dtypes
 import numpy as np
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
 import hsaref
-from tests.core.support import raises
+from tests.core.support import kernel, raises
 
 RECORD = np.dtype([("a", "u1"), ("b", "f8")], align=True)
 ARRAYS = {
@@ -75,6 +79,117 @@ def test_only_a_contiguous_part_can_be_written_through(gpu):
     buffer = gpu.to_device(CUBE)
     assert all(isinstance(buffer[key], hsaref.Buffer) for key in CONTIGUOUS)
     assert not any(buffer[key].flags.writeable for key in SCATTERED)
+
+
+BOUND = st.none() | st.integers(-6, 6)
+INDEX = st.one_of(
+    st.integers(-4, 3),
+    st.builds(slice, BOUND, BOUND, st.sampled_from([None, 2, -1, -3, 10**30])),
+    st.sampled_from([None, ..., True, False, [], np.array(1), np.array([2, 0], "u1"), [[0], [-1]], [1, -2], [2]]),
+    st.sampled_from([(3,), (4,), (5,), (3, 4), (4, 5), (3, 4, 5)]).map(lambda shape: np.resize(CUBE % 7 < 2, shape)),
+)
+
+
+@settings(max_examples=500, deadline=None, derandomize=True, database=None)
+@given(st.lists(INDEX, max_size=4).map(tuple), st.sampled_from([(7, 0), (1000, 64)]))
+def test_any_mix_of_indices_agrees_with_numpy(key, limits):
+    with hsaref.open("sim") as runtime, pytest.MonkeyPatch.context() as patch:
+        for name, value in zip(("CHUNK", "FEW_RUNS", "WINDOW"), (*limits, 32), strict=True):
+            patch.setattr(f"hsaref.core.selection.{name}", value)
+        buffer, expected = runtime.gpus[0].to_device(CUBE), CUBE.copy()
+        try:
+            chosen = CUBE[key]
+        except IndexError:
+            with pytest.raises(IndexError):
+                buffer[key]
+            return
+        np.testing.assert_array_equal(np.asarray(buffer[key]), chosen, strict=True)
+        buffer[key] = expected[key] = -chosen - 1
+        np.testing.assert_array_equal(buffer.numpy(), expected)
+
+
+def peak_of(action):
+    tracemalloc.start()
+    try:
+        action()
+        return tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+
+
+def test_a_few_elements_of_a_huge_buffer_cost_little(gpu):
+    buffer = gpu.empty(1 << 34, "u1")
+    assert peak_of(lambda: operator.setitem(buffer, [0, -1], [7, 9])) < 1 << 20
+    assert peak_of(lambda: buffer[:: 1 << 32]) < 1 << 20
+    assert buffer[[-1, 0]].tolist() == [9, 7]
+
+
+def test_an_index_that_takes_all_costs_little_more_than_its_result(gpu):
+    size = 1 << 25
+    buffer, mask = gpu.zeros(size, "u1"), np.ones(size, bool)
+    for action in (lambda: buffer[::-1], lambda: buffer[mask], lambda: operator.setitem(buffer, mask, 1)):
+        assert peak_of(action) < 2 * size
+
+
+def test_reading_around_a_running_kernels_part_is_no_race():
+    with hsaref.open("sim", checks="all") as runtime:
+        gpu = runtime.gpus[0]
+        buffer = gpu.to_device(np.arange(8, dtype="i4"))
+        dispatch = gpu.create_queue().dispatch(kernel(gpu, "put"), 4, 4, [buffer[2:6], -1])
+        assert buffer[[0, 7]].tolist() == [0, 7]
+        dispatch.wait()
+        assert buffer[[1, 2]].tolist() == [1, -1]
+
+
+@pytest.mark.parametrize("name", "add sub mul matmul truediv floordiv mod pow lshift rshift and or xor".split())  # noqa: SIM905
+def test_operators_in_place_change_the_buffer(gpu, name):
+    expected, other = np.array([[12, 7], [5, 9]], "f4" if name == "truediv" else "i4"), np.array([[2, 1], [3, 2]], "i2")
+    buffer, apply = gpu.to_device(expected), getattr(operator, f"i{name}")
+    for operand in (other, gpu.to_device(other)):
+        assert apply(buffer, operand) is buffer
+        np.testing.assert_array_equal(buffer.numpy(), apply(expected, other), strict=True)
+
+
+def test_a_slice_changes_in_place_once(gpu):
+    buffer = gpu.zeros(4, "i4")
+    buffer[1:3] += 5
+    buffer[3] -= 1
+    with pytest.raises(TypeError):
+        buffer += 0.5
+    assert buffer.numpy().tolist() == [0, 5, 5, -1]
+
+
+def test_a_write_to_a_copy_that_could_pass_for_the_buffer_is_refused(gpu):
+    buffer = gpu.zeros(2, [("id", "i4"), ("place", "f4", 3), ("inner", [("x", "u1")])])
+    copies = [
+        (buffer[0], "id"),
+        (buffer[0]["place"], 1),
+        (buffer[0]["inner"], "x"),
+        (next(iter(buffer)), "id"),
+        (buffer[[0]][0], "id"),
+        (buffer["id"], 0),
+        (np.asarray(buffer), "id"),
+        (np.ravel(buffer), "id"),
+    ]
+    for copy, key in copies:
+        with pytest.raises(ValueError, match="read-only"):
+            copy[key] = 5
+    for name in ("id", "flat", "real"):
+        with pytest.raises(AttributeError):
+            setattr(buffer, name, 5)
+    for own in (buffer.numpy(), np.array(buffer), buffer[0].copy()):
+        own["id"] = 5
+
+
+def test_a_field_is_written_alone(gpu):
+    expected = np.zeros(3, [("tag", "u1"), ("id", "i4"), ("place", "f4", 2)])
+    buffer = gpu.to_device(expected)
+    for each in (buffer, expected):
+        each["tag"], each["place"], each[1:2]["id"] = [1, 2, 3], [0.5, 4], 77
+    assert bytes(buffer) == expected.tobytes()
+    np.testing.assert_array_equal(buffer["place"], expected["place"], strict=True)
+    with pytest.raises(IndexError, match="its fields are tag, id, place"):
+        buffer["mass"]
 
 
 @pytest.mark.parametrize("key", [4, -5, slice(None, None, 0), slice(0.5, 2), [0, 4], (0, 1), 1.0, "x"])
