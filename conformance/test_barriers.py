@@ -124,7 +124,7 @@ def test_a_barrier_does_not_hold_earlier_packets(submit, gates):
     """hsa.h: HSA_PACKET_TYPE_BARRIER_AND"""
     first, second = submit(BarrierAndPacket), submit(BarrierAndPacket, gates[:1])
     assert_completes(first)
-    assert second.load() == 1
+    assert_pending(second)
 
 
 def test_barriers_complete_in_order(submit, gates):

@@ -185,6 +185,7 @@ def test_a_blocked_queue_does_not_hold_another(runtime, gpu, run):
     blocked.submit(BarrierAndPacket([runtime.create_signal(1)]))
     run("increment", 1, 1, x)
     assert x[0] == 1
+    blocked.close()
 
 
 @pytest.mark.hsaref_requires("stall-reports")

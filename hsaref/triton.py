@@ -15,6 +15,7 @@ from hsaref.codeobject import Target
 from hsaref.codeobject.encoders import pointer_encoder, value_encoder
 from hsaref.core.buffer import Buffer
 from hsaref.errors import CompileError, Error, HsaError, how_to_install
+from hsaref.interrupts import PromptInterrupt
 
 if TYPE_CHECKING:
     from hsaref.core.agent import Agent
@@ -110,14 +111,15 @@ def compile(kernel: Any, /, *args: Any, target: str | Target, **kwargs: Any) -> 
     kwargs = {"debug": kernel.debug or triton.knobs.runtime.debug} | {
         name: _for_triton(value) for name, value in kwargs.items()
     }
-    try:
-        backend = make_backend(gpu_target)
-        specialise = create_function_from_signature(kernel.signature, kernel.params, backend)
-        options, *signature = kernel._pack_args(backend, kwargs, *specialise(*map(_for_triton, args), **kwargs))
-        return triton.compile(ASTSource(kernel, *signature), target=gpu_target, options=vars(options))
-    except Exception as error:  # Triton raises all kinds, from its own to KeyError
-        reason = str(error).replace("dynamic_func()", "it")
-        raise CompileError(f"Triton could not compile {kernel.__name__} for {processor}: {reason}") from error
+    with PromptInterrupt():
+        try:
+            backend = make_backend(gpu_target)
+            specialise = create_function_from_signature(kernel.signature, kernel.params, backend)
+            options, *signature = kernel._pack_args(backend, kwargs, *specialise(*map(_for_triton, args), **kwargs))
+            return triton.compile(ASTSource(kernel, *signature), target=gpu_target, options=vars(options))
+        except Exception as error:  # Triton raises all kinds, from its own to KeyError
+            reason = str(error).replace("dynamic_func()", "it")
+            raise CompileError(f"Triton could not compile {kernel.__name__} for {processor}: {reason}") from error
 
 
 class TritonKernel:

@@ -233,3 +233,39 @@ def test_xdist_workers_take_turns_at_the_gpus(monkeypatch):
 
 def test_every_public_name_exists():
     subprocess.run([sys.executable, "-c", "from hsaref import *; Error, compile, Lds"], check=True)
+
+
+def test_work_that_a_test_forgot_to_wait_for_is_judged(run):
+    tests = """
+        SOURCE = "kernel void k(volatile global int *x, int at) { for (int n = 0; !x[0];) x[at] = ++n; }"
+
+        @pytest.fixture
+        def start(runtime, queue, build):
+            flags = runtime.fine_grained_pool.zeros(2, "i4")
+            return lambda at: (queue.dispatch(build(SOURCE, "opencl").kernel("k"), 1, 1, [flags, at]), flags.view())
+
+        @pytest.fixture
+        def ended_at_teardown(start):
+            _, flags = start(1)
+            yield
+            flags[0] = 1
+
+        def test_right(start):
+            start(0)
+
+        def test_faults(start):
+            start(2)
+
+        def test_never_ends(start):
+            start(1)
+
+        def test_is_ended_by_a_fixture(ended_at_teardown):
+            pass
+
+        def test_fails_anyway(start):
+            start(1)
+            assert False
+    """
+    result = run(tests, "--hsaref-timeout=1.5", "-rfE", "-vv")
+    result.assert_outcomes(passed=3, failed=2, errors=1)
+    result.stdout.fnmatch_lines(["FAILED *test_faults - *out-of-bounds*", "ERROR *test_never_ends - *WaitTimeout*"])

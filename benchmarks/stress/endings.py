@@ -8,7 +8,7 @@ import threading
 import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from pathlib import Path
 from random import Random
 from typing import Any
@@ -112,7 +112,7 @@ def interrupt_anywhere(backend: str, times: int = 150) -> float:
 def close(backend: str, what: str) -> float:
     """Another thread is waiting for the work, and must be told."""
     scene = Scene(backend, "endless", waves=256)
-    with scene.runtime, ThreadPoolExecutor() as pool:
+    with closing(scene.runtime), ThreadPoolExecutor() as pool:
         waiting = pool.submit(scene.dispatch.wait)
         time.sleep(HEAD_START)
         with _expecting(hsaref.HsaError):
@@ -131,7 +131,7 @@ def _fail(*arguments: object) -> None:
 
 def failing_callback(backend: str) -> float:
     scene = Scene(backend, "spin")
-    with scene.runtime:
+    with closing(scene.runtime):
         queue = scene.gpu.create_queue(on_error=_fail)
         start = time.monotonic()
         with _expecting(hsaref.KernelFault):

@@ -16,6 +16,7 @@ from hsaref.codeobject.identity import Kind, identify, why_not_code
 from hsaref.codeobject.object import CodeObject
 from hsaref.codeobject.unpack import Unpacker
 from hsaref.errors import HsaError
+from hsaref.interrupts import PromptInterrupt
 
 Source = str | os.PathLike[str] | bytes | bytearray | memoryview | CodeObject
 
@@ -222,7 +223,8 @@ def code_objects(source: Source) -> list[CodeObject]:
     A host binary with no GPU code gives an empty list. Where the only GPU code is something else, such as bitcode,
     HSAIL or a kpack stub, the error says so.
     """
-    return _code_of(Scan().entries(source))
+    with PromptInterrupt():
+        return _code_of(Scan().entries(source))
 
 
 def first_bundle(extent: Extent) -> list[CodeObject]:

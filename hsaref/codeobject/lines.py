@@ -18,6 +18,7 @@ from elftools.elf.elffile import ELFFile
 from hsaref.abi import elf
 from hsaref.codeobject.elf import ElfFile
 from hsaref.codeobject.extent import decode
+from hsaref.interrupts import PromptInterrupt
 
 Line = tuple[str, int]
 
@@ -180,12 +181,13 @@ def _read(file: ElfFile) -> list[_Span]:
 
 class LineTable:
     def __init__(self, file: ElfFile) -> None:
-        try:
-            self._spans = _read(file)
-        except Exception:
-            # pyelftools raises errors of every kind on damaged DWARF. Lines only adorn other reports, such as
-            # a kernel's fault, and those must still be made.
-            self._spans = []
+        with PromptInterrupt():
+            try:
+                self._spans = _read(file)
+            except Exception:
+                # pyelftools raises errors of every kind on damaged DWARF. Lines only adorn other reports, such
+                # as a kernel's fault, and those must still be made.
+                self._spans = []
 
     def line_at(self, address: int) -> Line | None:
         return span.line if (span := _find(self._spans, address)) else None

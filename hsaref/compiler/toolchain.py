@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from hsaref.errors import CompileError, how_to_install
+from hsaref.interrupts import PromptInterrupt
 
 # These would change a build behind the cache's back.
 _IGNORED_VARIABLES = {"CPATH", "C_INCLUDE_PATH", "CPLUS_INCLUDE_PATH", "CCC_OVERRIDE_OPTIONS"}
@@ -54,10 +55,11 @@ def _ziglang() -> Toolchain:
 def run(command: Sequence[str], stdin: bytes = b"", folder: Path | None = None) -> bytes:
     """Run a tool and return its output. If it fails, its messages are the error."""
     environment = {name: value for name, value in os.environ.items() if name not in _IGNORED_VARIABLES}
-    try:
-        result = subprocess.run(command, input=stdin, capture_output=True, cwd=folder, env=environment)
-    except (OSError, ValueError) as error:
-        raise CompileError(f"{command[0]} could not be started: {error}") from error
+    with PromptInterrupt():  # An alarm's TimeoutError is an OSError too.
+        try:
+            result = subprocess.run(command, input=stdin, capture_output=True, cwd=folder, env=environment)
+        except (OSError, ValueError) as error:
+            raise CompileError(f"{command[0]} could not be started: {error}") from error
     if result.returncode:
         messages = result.stderr.decode(errors="replace").replace("\r\n", "\n").strip()
         raise CompileError(messages or f"{command[0]} ended with status {result.returncode} and no message")

@@ -67,7 +67,7 @@ def pending_by_ring(queue: Queue) -> list[Pending]:
 
 
 def _reason(queue: Queue, index: int, packet: Packet, is_oldest: bool) -> Reason | None:
-    if queue.error:
+    if queue._error:
         return "stopped"
     if packet.type == PacketType.INVALID:
         return "unpublished"
@@ -131,10 +131,15 @@ class Diagnosis:
         self._states: dict[int, SignalState] = {}
 
     def hang(self, signals: Sequence[int] = (), queue: Queue | None = None, is_deadlock: bool = False) -> Hang:
-        order = list(self._by_relevance(signals, queue))
+        order = list(dict.fromkeys([*self._lines_needed(signals, [queue] if queue else []), *range(len(self._lines))]))
         found = [stall._replace(signals=self._known(needs)) for line in order for stall, needs in self._stalls[line]]
         handles = dict.fromkeys([*signals, *(signal.handle for stall in found for signal in stall.signals)])
         return Hang(tuple(found), self._known(list(handles)), self._cycle(order), is_deadlock)
+
+    def needed_by(self, signals: Sequence[int], queues: Sequence[Queue]) -> set[Queue | int]:
+        """The queues, and the numbers of the copies, that a wait for those signals and queues depends on."""
+        owners = {line: queue for queue, line in self._line_of_queue.items()}
+        return {owners.get(line) or self._lines[line][0].work.number for line in self._lines_needed(signals, queues)}
 
     def _add_queue(self, queue: Queue) -> None:
         nodes, found = [], []
@@ -147,7 +152,7 @@ class Diagnosis:
             nodes.append(_Node(work, packet, unmet, packet.completion_signal if is_published else 0))
             if reason:
                 behind = 0 if reason in ("running", "taken", "unfinished") else last - number
-                error = str(queue.error) if reason == "stopped" else None
+                error = str(queue._error) if reason == "stopped" else None
                 stall = Stall(work, reason, agent, packet, (), _wanted(packet), behind, progress, error)
                 found.append((stall, unmet if reason == "dependency" else []))
         self._line_of_queue[queue] = len(self._lines)
@@ -172,11 +177,10 @@ class Diagnosis:
                 self._states[handle] = SignalState(handle, signal._load(), signal.name, origin, producers)
         return tuple(self._states[handle] for handle in handles if handle in self._states)
 
-    def _by_relevance(self, signals: Sequence[int], queue: Queue | None) -> Iterator[int]:
-        """Every line, starting with those nearest to what is awaited."""
-        todo = deque(line for handle in signals for line, _ in self._producers[handle])
-        if queue in self._line_of_queue:
-            todo.appendleft(self._line_of_queue[queue])
+    def _lines_needed(self, signals: Sequence[int], queues: Sequence[Queue]) -> Iterator[int]:
+        """Those that what is awaited depends on, the nearest first."""
+        todo = deque(self._line_of_queue[queue] for queue in queues if queue in self._line_of_queue)
+        todo += (line for handle in signals for line, _ in self._producers[handle])
         seen: set[int] = set()
         followed = set(signals)
         while todo:
@@ -186,7 +190,6 @@ class Diagnosis:
                 needs = [handle for _, needs in self._stalls[line] for handle in needs if handle not in followed]
                 followed.update(needs)
                 todo += (other for handle in needs for other, _ in self._producers[handle])
-        yield from (line for line in range(len(self._lines)) if line not in seen)
 
     def _cycle(self, order: list[int]) -> tuple[Link, ...]:
         """Follow the waits that are left at best. Each leads to a line that is stuck too, so they come round."""

@@ -27,6 +27,7 @@ from hsaref.abi.packets import (
 )
 from hsaref.abi.status import Status
 from hsaref.core.dispatch import Dispatch, Kit
+from hsaref.core.finishing import Finish
 from hsaref.core.kernel import Kernel, Launch
 from hsaref.core.resource import Resource, hold, release, resources_of
 from hsaref.core.ring import Ring, as_index
@@ -37,7 +38,7 @@ from hsaref.interrupts import DeferredInterrupt
 if TYPE_CHECKING:
     from hsaref.core.agent import Agent
     from hsaref.core.diagnosis import Pending
-    from hsaref.core.printing.printer import Printer
+    from hsaref.core.printing.printer import Job, Printer
     from hsaref.core.runtime import Runtime
 
 DEFAULT_QUEUE_SIZE = 1024
@@ -61,8 +62,8 @@ class Queue(Ring):
     def __init__(self, runtime: Runtime, agent: Agent | None, address: int) -> None:
         self.agent = agent
         self.on_error: Callable[[HsaError], object] | None = None
-        # Why the queue has stopped for good, if it has.
-        self.error: HsaError | None = None
+        self._error: HsaError | None = None
+        # Whether a call has raised the error.
         self._error_reported = False
         self._callback_thread: int | None = None
         self._profiling = False
@@ -72,6 +73,9 @@ class Queue(Ring):
         self._last_barrier = self._fence = -1
         # The highest index that the doorbell has been rung with.
         self._rung = -1
+        # The packet of the last wait that a timeout or an interrupt has ended.
+        self._awaited_in_vain = -1
+        self._has_raw_kernels = False
         self._hidden = {"hidden_queue_ptr": address}
         self._printer: Printer | None = None
         self._raw_packets_print = False
@@ -97,6 +101,13 @@ class Queue(Ring):
 
     # The same on every backend.
 
+    @property
+    def error(self) -> HsaError | None:
+        """Why the queue has stopped for good, if it has. Closing does not repeat an error that was read here."""
+        if (error := self._error) is not None:
+            self.runtime._unheard.pop(error, None)
+        return error
+
     def dispatch(
         self,
         kernel: Kernel,
@@ -116,54 +127,25 @@ class Queue(Ring):
         `after` holds the queue until those signals are 0. `hidden` gives hidden arguments by their kind.
         `stack_size` is the bytes for each work-item's dynamic stack. `timeout` limits the wait for room in the ring.
         """
-        printing = None
-        if isinstance(kernel, Kernel) and kernel._facts.printing_arguments and kernel.agent is self.agent:
-            printing = self._get_printer().prepare(kernel, hidden, timeout)
-            hidden = printing.hidden
+        printing = self._prepare_printing(kernel, hidden, timeout)
+        hidden = printing.hidden if printing else hidden
         launch = Launch(self, kernel, grid, workgroup, args, dynamic_lds, hidden, stack_size)
         if after:
             self._wait_on_device(after, timeout)
-        runtime = self.runtime
         while True:
-            with runtime._lock, DeferredInterrupt():
-                if self.closed or self.error:
-                    self._check_usable()
-                # Looking for finished dispatches takes a call into the runtime. Only their kits and output are urgent.
-                kit = None if self._printer else runtime._spares.take(len(launch.kernargs))
-                if kit is None:
-                    self._retire_finished()
-                    kit = runtime._spares.take(len(launch.kernargs)) or Kit(runtime, len(launch.kernargs))
+            with self.runtime._lock, DeferredInterrupt():
+                self._check_usable()
+                kit = self._borrow_kit(launch)
                 kit.kernargs[:] = launch.kernargs
-                raw = KERNEL_DISPATCH_FORMAT.pack(
-                    _DISPATCH_HEADERS[bool(barrier)],
-                    launch.dimensions,
-                    *launch.workgroup,
-                    0,
-                    *launch.grid,
-                    launch.private_segment_size,
-                    launch.group_segment_size,
-                    kernel.symbol.address,
-                    kit.address,
-                    0,
-                    kit.signal._handle,
-                )
-                hold(launch.held)
-                index = self._try_reserve(1)
+                packet = _dispatch_bytes(kernel, launch, kit, barrier)
+                index = self._try_reserve_for(1, launch.held)
                 if index is not None:
-                    self._dispatches[index] = dispatch = Dispatch(self, index, kernel, raw, kit, launch.held)
-                    if printing:
-                        self._get_printer().started(dispatch, printing)
-                    if barrier:
-                        self._last_barrier = index
-                    runtime._busy.add(self)
-                    if runtime._recorder:
-                        runtime._recorder.packet(self, index, raw)
-                    self._write(index, raw)
-                    self._rung = index
-                    self._ring(index)
+                    dispatch = Dispatch(self, index, kernel, packet, kit, launch.held)
+                    self._track_dispatch(dispatch, barrier, printing)
+                    self._write(index, packet)
+                    self._announce(index)
                     return dispatch
-                release(launch.held)
-                runtime._spares.give(kit)
+                self.runtime._spares.give(kit)
             self._wait_for_room(1, timeout)
 
     def dispatch_packet(
@@ -203,15 +185,12 @@ class Queue(Ring):
             with self.runtime._lock, DeferredInterrupt():
                 self._check_usable()
                 self._retire_finished()
-                hold(everything)
-                first = self._try_reserve(len(packets))
+                first = self._try_reserve_for(len(packets), everything)
                 if first is not None:
                     for index, (packet, held) in enumerate(prepared, first):
                         self._write_held(index, packet, held)
-                    self._rung = index
-                    self._ring(index)
+                    self._announce(index)
                     return index
-                release(everything)
             self._wait_for_room(len(packets), timeout)
 
     def reserve(self, count: int = 1, *, timeout: float | None = None) -> int:
@@ -237,8 +216,7 @@ class Queue(Ring):
         with self.runtime._lock:
             self._check_open()
             self.runtime._busy.add(self)
-            self._rung = max(self._rung, as_index(index))
-            self._ring(as_index(index))
+            self._announce(as_index(index))
 
     def wait_idle(self, timeout: float | None = None) -> None:
         """Wait for everything submitted so far. This takes a slot, for a barrier packet."""
@@ -283,10 +261,57 @@ class Queue(Ring):
         with self.runtime._lock:
             self._check_open()
             self._inactivate()
-            if self.error is None:
-                self.error = HsaError(Status.ERROR_INVALID_QUEUE, f"queue {self.id} was inactivated")
+            if self._error is None:
+                self._error = HsaError(Status.ERROR_INVALID_QUEUE, f"queue {self.id} was inactivated")
                 self.runtime._stopped.append(weakref.ref(self))
             self._error_reported = True
+
+    def __exit__(self, kind: object = None, error: object = None, *rest: object) -> None:
+        """Unlike `close`, a normal exit waits for the queue's work, and raises a fault that nothing has waited for."""
+        Finish(self.runtime, self).leave(error, self.close)
+
+    def _try_reserve_for(self, count: int, resources: list[Resource]) -> int | None:
+        """The packets' resources are held first. That can fail, and a slot that is taken must be filled."""
+        hold(resources)
+        index = self._try_reserve(count)
+        if index is None:
+            release(resources)
+        return index
+
+    def _announce(self, index: int) -> None:
+        """Ring the doorbell."""
+        if index > self._rung:
+            self._rung = index
+        self._ring(index)
+
+    # Beside the protocol: recycling, recording and printing.
+
+    def _borrow_kit(self, launch: Launch) -> Kit:
+        size, spares = len(launch.kernargs), self.runtime._spares
+        # Looking for finished dispatches takes a call into the runtime. Only their kits and output are urgent.
+        if self._printer or (kit := spares.take(size)) is None:
+            self._retire_finished()
+            return spares.take(size) or Kit(self.runtime, size)
+        return kit
+
+    def _track(self, index: int, raw: bytes, barrier: bool) -> None:
+        """Of any packet that is about to be published."""
+        if barrier:
+            self._last_barrier = index
+        self.runtime._busy.add(self)
+        if recorder := self.runtime._recorder:
+            recorder.packet(self, index, raw)
+
+    def _track_dispatch(self, dispatch: Dispatch, barrier: bool, printing: Job | None) -> None:
+        self._dispatches[dispatch.index] = dispatch
+        if printing:
+            self._get_printer().started(dispatch, printing)
+        self._track(dispatch.index, dispatch._raw, barrier)
+
+    def _prepare_printing(self, kernel: Kernel, hidden: Mapping[str, Any] | None, timeout: float | None) -> Job | None:
+        if isinstance(kernel, Kernel) and kernel._facts.printing_arguments and kernel.agent is self.agent:
+            return self._get_printer().prepare(kernel, hidden, timeout)
+        return None
 
     def _get_printer(self) -> Printer:
         from hsaref.core.printing.printer import Printer
@@ -295,18 +320,22 @@ class Queue(Ring):
             self._printer = self._printer or Printer(self)
             return self._printer
 
+    # Errors.
+
     def _fail(self, error: HsaError) -> None:
         """The queue has entered its error state. A backend may call this on any thread; it takes no lock."""
-        if self.error is not None:
+        if self._error is not None:
             return
         if self._raw_packets_print and isinstance(error, KernelFault):
             error.message += "\nIf it was in printf or assert: those need Queue.dispatch, not a packet built by hand."
         self._callback_thread = threading.get_ident()
-        self.error = error
+        self.runtime._unheard[error] = self
+        self._error = error
         self.runtime._stopped.append(weakref.ref(self))
         try:
             if self.on_error is not None:
                 self.on_error(error)
+                self.runtime._unheard.pop(error, None)
         except Exception as failure:
             # There is no caller to raise it to.
             error.add_note("The queue's on_error callback failed:\n" + "".join(traceback.format_exception(failure)))
@@ -316,22 +345,26 @@ class Queue(Ring):
     @property
     def _has_stopped(self) -> bool:
         """Other threads learn of the error only after its callback has returned."""
-        return self.error is not None and self._callback_thread in (None, threading.get_ident())
+        return self._error is not None and self._callback_thread in (None, threading.get_ident())
 
     def _raise_error(self) -> NoReturn:
-        assert self.error is not None
+        assert self._error is not None
         self._error_reported = True
+        self.runtime._unheard.pop(self._error, None)
         if self._printer:
             with self.runtime._lock:
-                self._printer.stopped(self.error)
-        if isinstance(self.error, ObserverError) and self.error.__cause__:
-            raise self.error.__cause__
-        raise self.error.with_traceback(None)
+                self._printer.stopped(self._error)
+        if isinstance(self._error, ObserverError) and self._error.__cause__:
+            raise self._error.__cause__
+        raise self._error.with_traceback(None)
 
     def _check_usable(self) -> None:
-        self._check_open()
-        if self._has_stopped:
+        if self.closed:
+            self._check_open()
+        if self._error and self._has_stopped:
             self._raise_error()
+
+    # Packets that the user builds, and waits.
 
     def _check_count(self, count: int) -> None:
         if not 1 <= as_index(count) <= self.size:
@@ -349,15 +382,12 @@ class Queue(Ring):
         return packet, resources_of(self.runtime, (*packet.referents, *signals))
 
     def _write_held(self, index: int, packet: Packet, held: list[Resource]) -> None:
+        is_kernel = packet.type == PacketType.KERNEL_DISPATCH
+        self._has_raw_kernels |= is_kernel
         if held:
             completion = self.runtime._find_signal(packet.completion_signal)
-            is_kernel = packet.type == PacketType.KERNEL_DISPATCH
             self._raw_packets.append(_RawPacket(index, held, completion, is_kernel, packet))
-        if packet.barrier:
-            self._last_barrier = index
-        self.runtime._busy.add(self)
-        if self.runtime._recorder:
-            self.runtime._recorder.packet(self, index, bytes(packet))
+        self._track(index, bytes(packet), packet.barrier)
         self._write(index, bytes(packet))
 
     def _wait_on_device(self, after: Iterable[Signal | Dispatch], timeout: float | None) -> None:
@@ -379,6 +409,8 @@ class Queue(Ring):
                 return done()
 
         runtime._wait(lambda seconds: runtime._block(look, seconds), timeout, lambda: what, packet=(self, index))
+
+    # The end of work.
 
     def _retire_finished(self) -> None:
         dispatches, packets = self._dispatches, self._raw_packets
@@ -403,6 +435,18 @@ class Queue(Ring):
         if self._error_reported or not waiting:
             self.runtime._busy.discard(self)
 
+    def _has_unfinished_before(self, index: int) -> bool:
+        """Of the packets that the doorbell has been rung for."""
+        self._retire_finished()
+        announced = min(index, self._rung + 1, self._load_write_index())
+        return self._load_read_index() < announced or next(iter(self._dispatches), index) < index
+
+    def _awaited_in_vain_is_unfinished(self) -> bool:
+        return self._has_unfinished_before(self._awaited_in_vain + 1)
+
+    def _is_empty(self) -> bool:
+        return self._load_read_index() == self._load_write_index()
+
     def _held_by_unfinished(self) -> list[Resource]:
         self._retire_finished()
         unfinished = [dispatch._held for dispatch in self._dispatches.values()]
@@ -419,9 +463,31 @@ class Queue(Ring):
             release(self._raw_packets.popleft().held)
         self._soft_doorbell = self._printer = None
 
+    def _disown(self) -> None:
+        super()._disown()
+        for dispatch in self._dispatches.values():
+            dispatch._kit = None
+
     def __repr__(self) -> str:
-        state = "closed" if self.closed else f"stopped by {self.error.status.name}" if self.error else "active"
+        state = "closed" if self.closed else f"stopped by {self._error.status.name}" if self._error else "active"
         return f"<Queue {self.id} on {self.agent or 'the host'}, {self.size} slots, {state}>"
+
+
+def _dispatch_bytes(kernel: Kernel, launch: Launch, kit: Kit, barrier: bool) -> bytes:
+    """An hsa_kernel_dispatch_packet_t. Making a KernelDispatchPacket would take several times as long."""
+    return KERNEL_DISPATCH_FORMAT.pack(
+        _DISPATCH_HEADERS[bool(barrier)],
+        launch.dimensions,
+        *launch.workgroup,
+        0,
+        *launch.grid,
+        launch.private_segment_size,
+        launch.group_segment_size,
+        kernel.symbol.address,
+        kit.address,
+        0,
+        kit.signal._handle,
+    )
 
 
 def check_queue_arguments(size: int, type: int) -> tuple[int, int]:

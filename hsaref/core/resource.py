@@ -88,7 +88,7 @@ class Resource(ABC):
         if self._kind in (Kind.BUFFER, Kind.EXECUTABLE) and not self.closed:
             for queue in self.runtime._busy:
                 latest = next(reversed(queue._dispatches.values()), None)
-                if latest is not None and queue.error is None and latest._resources_known >= self._serial:
+                if latest is not None and queue._error is None and latest._resources_known >= self._serial:
                     latest._keep(self)
         self.closed = True
         if not self._users:
@@ -98,6 +98,10 @@ class Resource(ABC):
         if self.closed:
             self.runtime._check_open()
             raise HsaError(_CLOSED_STATUS[self._kind], f"the {self._kind.name.lower()} is closed")
+
+    def _disown(self) -> None:
+        """In a forked child: the handle is the parent's, so it is neither used nor given back."""
+        self._destroyed = self.closed = True
 
     def _destroy_once(self) -> None:
         if not self._destroyed:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ctypes
 import operator
+import struct
 from abc import abstractmethod
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
@@ -19,6 +20,7 @@ if TYPE_CHECKING:
 
 # The header and the two bytes after it are published by one store.
 HEAD_SIZE = 4
+_HEAD_AND_BODY = struct.Struct(f"<I{PACKET_SIZE - HEAD_SIZE}s")
 
 
 class Ring(Resource):
@@ -136,8 +138,9 @@ class Ring(Resource):
 
     def _write(self, index: int, raw: bytes) -> None:
         offset = index % self.size * PACKET_SIZE
-        self._slots[offset + HEAD_SIZE : offset + PACKET_SIZE] = raw[HEAD_SIZE:]
-        self._publish(offset, int.from_bytes(raw[:HEAD_SIZE], "little"))
+        head, body = _HEAD_AND_BODY.unpack(raw)
+        self._slots[offset + HEAD_SIZE : offset + PACKET_SIZE] = body
+        self._publish(offset, head)
 
     def _invalidate(self, index: int) -> None:
         self._publish(index % self.size * PACKET_SIZE, PacketType.INVALID)

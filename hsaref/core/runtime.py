@@ -7,6 +7,7 @@ import gc
 import math
 import threading
 import time
+import warnings
 import weakref
 from abc import ABC, abstractmethod
 from collections import deque
@@ -26,12 +27,15 @@ from hsaref.core import stalls
 from hsaref.core.agent import Agent
 from hsaref.core.buffer import Buffer, check_same_size, overlap
 from hsaref.core.dispatch import Dispatch, Spares
+from hsaref.core.finishing import Finish
 from hsaref.core.memory import MemoryPool
 from hsaref.core.queue import DEFAULT_QUEUE_SIZE, Queue, check_queue_arguments
 from hsaref.core.resource import Kind, Resource, Using, hold, release, resources_of
 from hsaref.core.signal import Signal, as_condition, as_signal, signal_value
 from hsaref.core.values import Capability, Isa
 from hsaref.errors import Error, HsaError
+from hsaref.forks import FORKED, on_fork
+from hsaref.interrupts import DeferredInterrupt
 
 if TYPE_CHECKING:
     from hsaref.core.attachments import AnyObserver, FailureSource, Recorder
@@ -65,6 +69,7 @@ class Runtime(ABC):
 
     def __init__(self) -> None:
         self.closed = False
+        self._is_inherited = False
         # For each wait that is given no timeout. None means no limit.
         self.default_timeout: float | None = None
         # The most bytes of buffered printf records that one dispatch can leave.
@@ -82,6 +87,8 @@ class Runtime(ABC):
         # Queues with work in flight live on when the user drops them.
         self._busy: set[Queue] = set()
         self._stopped: list[weakref.ref[Queue]] = []
+        # The errors of queues that the program has not been told of in any way.
+        self._unheard: dict[HsaError, Queue] = {}
         self._copies: deque[stalls.Copy] = deque()
         self._spares = Spares()
         # An entry for each call that is inside the backend without the lock. A list, as append and pop are atomic.
@@ -97,6 +104,7 @@ class Runtime(ABC):
         # On the simulator: what was found with collect=True; and with checks="all", what was open at the close.
         self.findings: list[Report] = []
         self.leaks: list[Report] = []
+        _runtimes.add(self)
 
     # What a backend supplies. Agent, MemoryPool, Signal, Queue, Reader and Executable have their own parts.
 
@@ -186,7 +194,8 @@ class Runtime(ABC):
         self._observers[id(observer)] = observer
 
     def remove_observer(self, observer: AnyObserver) -> None:
-        self._change_observers(lambda observers: observers.remove(observer))
+        if not self._is_inherited:
+            self._change_observers(lambda observers: observers.remove(observer))
         self._observers.pop(id(observer), None)
 
     @cached_property
@@ -337,7 +346,7 @@ class Runtime(ABC):
             return Diagnosis(self).hang()
 
     def close(self) -> None:
-        """Stop all work, and destroy everything. Closing twice is harmless."""
+        """Stop all work at once, and destroy everything. Closing twice is harmless."""
         with self._lock:
             if self.closed:
                 return
@@ -368,19 +377,37 @@ class Runtime(ABC):
             self.remove_observer(observer)
         for observer in observers:
             observer.on_close()
+        for error in list(self._unheard):
+            message = f"the runtime was closed with an error that nothing had waited for: {error}"
+            warnings.warn(message, RuntimeWarning, stacklevel=2)
+        self._unheard.clear()
 
     def __enter__(self) -> Self:
         return self
 
-    def __exit__(self, *exception: object) -> None:
-        self.close()
+    def __exit__(self, kind: object = None, error: object = None, *rest: object) -> None:
+        """Unlike `close`, a normal exit waits for all work, and raises a fault that nothing has waited for."""
+        Finish(self).leave(error, self.close)
 
     def __repr__(self) -> str:
         return f"<Runtime {self.name}: {'closed' if self.closed else self.description}>"
 
     def _check_open(self) -> None:
         if self.closed:
-            raise HsaError(Status.ERROR_NOT_INITIALIZED, "the runtime is closed")
+            raise HsaError(Status.ERROR_NOT_INITIALIZED, FORKED if self._is_inherited else "the runtime is closed")
+
+    def _disown(self) -> None:
+        """In a forked child, which has none of the threads that held our locks, and none of the GPU's memory."""
+        self._is_inherited |= not self.closed
+        self.closed = True
+        self._lock = threading.RLock()
+        self._recorder = None
+        self._dropped.clear()
+        self._unheard.clear()
+        for resources in self._resources.values():
+            for reference in list(resources.values()):
+                if (resource := reference()) is not None:
+                    resource._disown()
 
     def _check_agents(self, agents: Iterable[object]) -> None:
         self._check_open()
@@ -459,7 +486,7 @@ class Runtime(ABC):
                     continue
                 if attempt(0.0):
                     break
-                with self._lock:
+                with self._lock, DeferredInterrupt():  # An import would swallow a handler's TimeoutError.
                     self._check_wait(signals, packet)
                     from hsaref.core.diagnosis import wait_failure
 
@@ -468,10 +495,23 @@ class Runtime(ABC):
                 # The output of the kernels that this wait was behind is due.
                 with self._lock:
                     self._retire()
+        except BaseException as error:
+            if not isinstance(error, HsaError):
+                self._mark_awaited(signals, in_vain=True)
+                if packet:
+                    packet[0]._awaited_in_vain = packet[1]
+            raise
+        else:
+            if signals:
+                self._mark_awaited(signals, in_vain=False)
         finally:
             if waiter:
                 self._end_wait(waiter)
             self._calls.pop()
+
+    def _mark_awaited(self, signals: Sequence[int], in_vain: bool) -> None:
+        for signal in filter(None, map(self._find_signal, signals)):
+            signal._awaited_in_vain = in_vain
 
     def _check_wait(self, signals: Sequence[int], packet: tuple[Queue, int] | None) -> None:
         """Raise if a wait has lost its point: what it needs was closed, or has failed. Needs the lock."""
@@ -490,3 +530,14 @@ class Runtime(ABC):
                 for queue in stalls.stopped_queues(self):
                     if not queue._error_reported and resource in queue._held_by_unfinished():
                         queue._raise_error()
+
+
+_runtimes: weakref.WeakSet[Runtime] = weakref.WeakSet()
+
+
+def _disown_runtimes() -> None:
+    for runtime in list(_runtimes):
+        runtime._disown()
+
+
+on_fork(after_in_child=_disown_runtimes)

@@ -43,6 +43,8 @@ class Signal(Resource):
     name: str | None = None
     # How many of its next waits are to wake for no reason.
     _early_wakes = 0
+    # Whether a timeout or an interrupt has ended the last wait for it.
+    _awaited_in_vain = False
 
     # What a backend supplies.
 

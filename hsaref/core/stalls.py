@@ -54,12 +54,28 @@ def kernel_name(runtime: Runtime, packet: KernelDispatchPacket) -> str:
     return facts.info.demangled if facts else f"at {packet.kernel_object:#x}"
 
 
+class Doom(NamedTuple):
+    """The work that stopped queues have made hopeless, each with the stopped queue that is to blame."""
+
+    # The first packet that each queue will never finish.
+    packets: dict[Queue, tuple[int, Queue]]
+    # The signals that will never be decremented, by handle.
+    signals: dict[int, Queue]
+
+
 def raise_if_doomed(runtime: Runtime, signals: Sequence[int], packet: tuple[Queue, int] | None) -> None:
     """Raise a stopped queue's error if that queue is why the packet cannot finish, or none of the signals change."""
-    # The first packet that each queue will never finish, and the stopped queue that is to blame.
+    blocked, doomed = doom(runtime)
+    if packet and packet[0] in blocked and packet[1] >= blocked[packet[0]][0]:
+        blocked[packet[0]][1]._raise_error()
+    if signals and all(handle in doomed for handle in signals):
+        doomed[signals[0]]._raise_error()
+
+
+def doom(runtime: Runtime) -> Doom:
     blocked = {queue: (0, queue) for queue in stopped_queues(runtime)}
     if not blocked:
-        return
+        return Doom({}, {})
     rings = {queue: list(queue._unfinished_packets()) for queue in open_queues(runtime)}
     doomed: dict[int, Queue] = {}
     for queue in blocked:
@@ -77,11 +93,7 @@ def raise_if_doomed(runtime: Runtime, signals: Sequence[int], packet: tuple[Queu
             for signal in copy.after:
                 if signal._handle in doomed and signal._load():
                     doomed.setdefault(copy.completion._handle, doomed[signal._handle])
-
-    if packet and packet[0] in blocked and packet[1] >= blocked[packet[0]][0]:
-        blocked[packet[0]][1]._raise_error()
-    if signals and all(handle in doomed for handle in signals):
-        doomed[signals[0]]._raise_error()
+    return Doom(blocked, doomed)
 
 
 def _blocker(runtime: Runtime, packet: Packet, doomed: dict[int, Queue]) -> Queue | None:

@@ -10,10 +10,12 @@ import math
 import sys
 import threading
 import time
+import weakref
 from collections import deque
 from collections.abc import Callable
 from typing import Any, Protocol, TypeVar
 
+from hsaref.forks import on_fork
 from hsaref.interrupts import DeferredInterrupt
 
 T = TypeVar("T")
@@ -30,6 +32,8 @@ HANDOVER = 50e-6
 LINGER = 0.25
 # numpy gives up the GIL in every large operation, and a busy Python thread then keeps it for a whole switch interval.
 BACKGROUND_SWITCH_INTERVAL = 1e-6
+# The longest that a fork waits for a turn to end. An observer's hook could be waiting for the thread that forks.
+FORK_PATIENCE = 5.0
 
 THREAD_NAME = "hsaref-device"
 
@@ -69,6 +73,7 @@ class Scheduler:
         self._thread_wakes = math.inf
         self._closed = False
         self._closing = threading.Event()
+        _schedulers.add(self)
 
     @property
     def tasks(self) -> list[Task]:
@@ -135,8 +140,9 @@ class Scheduler:
 
     def is_stalled(self) -> bool:
         """Whether no task can do anything until the host changes something. Finding out may advance them."""
-        stalled = self.exclusively(lambda: not any(self._step(task) for task in list(self._tasks) if task.has_work))
-        self._finish_turn()
+        with DeferredInterrupt():
+            stalled = self.exclusively(lambda: not any(self._step(task) for task in self.tasks if task.has_work))
+            self._finish_turn()
         return stalled
 
     def close(self) -> None:
@@ -296,5 +302,34 @@ class _QuickSwitching:
             if not self._users:
                 sys.setswitchinterval(self._usual)
 
+    def reset(self) -> None:
+        """In a forked child, which has none of the background threads."""
+        if self._users:
+            sys.setswitchinterval(self._usual)
+        self._lock, self._users = threading.Lock(), 0
 
+
+class _ForkPause(threading.local):
+    """Lets a fork happen only between two turns.
+
+    In a turn, another thread may be halfway through an import or a cached property, whose lock would stay taken in the
+    child for good. A runtime that the child opens would then hang.
+    """
+
+    def __init__(self) -> None:
+        self._taken: list[threading.RLock] = []
+
+    def begin(self) -> None:
+        locks = [lock for scheduler in list(_schedulers) for lock in (scheduler._gate, scheduler._lock)]
+        self._taken = [lock for lock in locks if lock.acquire(timeout=FORK_PATIENCE)]
+
+    def end(self) -> None:
+        while self._taken:
+            self._taken.pop().release()
+
+
+_schedulers: weakref.WeakSet[Scheduler] = weakref.WeakSet()
 quick_switching = _QuickSwitching()
+_pause = _ForkPause()
+on_fork(before=_pause.begin, after_in_parent=_pause.end, after_in_child=_pause.end)
+on_fork(after_in_child=quick_switching.reset)

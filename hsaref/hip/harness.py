@@ -186,4 +186,4 @@ class Harness:
         return self
 
     def __exit__(self, *exception: object) -> None:
-        self.close()
+        (self.runtime if self._owns_runtime else self._queue).__exit__(*exception)

@@ -88,7 +88,8 @@ class Stream:
     def close(self) -> None:
         """As in HIP, work that has been given is finished first."""
         try:
-            if not self.queue.closed and self.queue.error is None:
+            error = self.queue._error
+            if not self.queue.closed and (error is None or error in self.queue.runtime._unheard):
                 self.synchronize()
         finally:
             self.platform._forget_stream(self)

@@ -56,6 +56,7 @@ class Copies:
         self._staging_lock = threading.Lock()
         # Asynchronous copies that wait on the host, and the thread that watches them while there are any.
         self._waiting: list[_Copy] = []
+        self._starting: list[_Copy] = []
         self._thread: threading.Thread | None = None
         # For each copy that ROCr has, its completion signal and the value that this had then.
         self._running: list[tuple[Signal, int]] = []
@@ -124,6 +125,12 @@ class Copies:
             if self._thread is None:
                 self._thread = threading.Thread(target=self._watch, name="hsaref-copies", daemon=True)
                 self._thread.start()
+
+    def unfinished_completions(self) -> set[Signal]:
+        """Needs the runtime's lock."""
+        with self._lock:
+            held_back = {copy.completion for copy in (*self._waiting, *self._starting)}
+            return held_back | {signal for signal, _ in self._still_running()}
 
     def stop(self) -> None:
         """Drop the copies that have not started, and let the others end."""
@@ -198,7 +205,7 @@ class Copies:
                 if self._stopped or not self._waiting:
                     self._thread = None
                     return
-                ready = [copy for copy in self._waiting if _is_ready(copy)]
+                self._starting = ready = [copy for copy in self._waiting if _is_ready(copy)]
                 self._waiting = [copy for copy in self._waiting if copy.after]
             for copy in ready:
                 try:
@@ -208,6 +215,7 @@ class Copies:
                 except HsaError:
                     copy.completion._modify("store", -1)  # as ROCr reports a copy that has failed
                 self._runtime._dropped.append(partial(release, copy.held))
+            self._starting = []
             pause = POLL_INTERVAL if ready else min(2 * pause, _LONGEST_POLL)
             time.sleep(pause)
 

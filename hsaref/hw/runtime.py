@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 
 from hsaref.abi.enums import DeviceType
 from hsaref.abi.rocr import AgentInfo, SystemInfo
+from hsaref.core import stalls
 from hsaref.core.agent import Agent
 from hsaref.core.buffer import Buffer
 from hsaref.core.executable import Executable, Reader
@@ -115,6 +116,11 @@ class HwRuntime(Runtime):
 
     def _copy_async(self, destination: Buffer, source: Buffer, after: list[Signal], completion: Signal) -> None:
         self.copies.start(destination, source, after, completion)
+
+    def _unfinished_copies(self) -> list[stalls.Copy]:
+        """A completion signal that other work shares stays above 0 after the copy."""
+        awaited = self.copies.unfinished_completions()
+        return [copy for copy in super()._unfinished_copies() if copy.completion in awaited]
 
     def _stop(self) -> None:
         self.copies.stop()

@@ -53,6 +53,7 @@ def start() -> library.Rocr:
             atexit.unregister(_never_shut_down)
             atexit.register(_never_shut_down, api)
         _runtimes += 1
+        library.owner = os.getpid()
     return api
 
 
@@ -67,6 +68,8 @@ def finish(api: library.Rocr) -> None:
     with _lock:
         _runtimes -= 1
         api.check(api.hsa_shut_down(), "shut ROCr down")
+        if not library.simulator and not api.is_running():
+            library.owner = None
 
 
 def watch(queue: HwQueue) -> None:

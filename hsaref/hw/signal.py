@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 from hsaref.abi.rocr import WAIT_STATE_BLOCKED
 from hsaref.abi.signal import Condition
 from hsaref.core.signal import Operation, Signal
+from hsaref.interrupts import DeferredInterrupt
 
 if TYPE_CHECKING:
     from hsaref.hw.runtime import HwRuntime
@@ -21,7 +22,8 @@ class HwSignal(Signal):
     def _modify(self, operation: Operation, value: int, expected: int = 0) -> int:
         order = "screlease" if operation.endswith("store") else "scacq_screl"
         function = getattr(self.runtime.api, f"hsa_signal_{operation}_{order}")
-        old = function(self._handle, expected, value) if operation == "cas" else function(self._handle, value)
+        with DeferredInterrupt():  # Waking a waiter calls the driver, and the virtual one is in Python.
+            old = function(self._handle, expected, value) if operation == "cas" else function(self._handle, value)
         return old or 0
 
     def _reset(self, value: int) -> None:

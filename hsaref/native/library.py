@@ -14,6 +14,8 @@ from typing import TYPE_CHECKING, Any, Protocol
 from hsaref.abi import rocr
 from hsaref.abi.status import Status
 from hsaref.errors import Error, HsaError
+from hsaref.forks import SPAWN_ADVICE
+from hsaref.interrupts import DeferredInterrupt
 
 SONAME = "libhsa-runtime64.so.1"
 
@@ -35,6 +37,8 @@ class Simulator(Protocol):
 
 # Set while the virtual driver is beneath this process's ROCr.
 simulator: Simulator | None = None
+# The process that has the threads of ROCr, or of the virtual driver, while there are any.
+owner: int | None = None
 
 
 class Rocr:
@@ -55,6 +59,8 @@ class Rocr:
                 raise AttributeError(name)
             prototype = ctypes.PYFUNCTYPE if name in rocr.QUICK_FUNCTIONS else ctypes.CFUNCTYPE
             function = prototype(*rocr.FUNCTIONS[name])(self._address(name))
+            if name not in rocr.QUICK_FUNCTIONS:
+                function = functools.partial(_call_undisturbed, function)
             setattr(self, name, function)
             return function
 
@@ -111,6 +117,12 @@ class Rocr:
     def loaded_uri(self, loaded: int) -> str:
         length = self.loaded_info(loaded, rocr.LoadedInfo.URI_LENGTH, ctypes.c_uint32)
         return os.fsdecode(self.loaded_info(loaded, rocr.LoadedInfo.URI, ctypes.c_char * (length + 1)))
+
+
+def _call_undisturbed(function: Callable[..., Any], *arguments: Any) -> Any:
+    """ROCr calls back into Python, and there an exception from a signal's handler would have no way out."""
+    with DeferredInterrupt():
+        return function(*arguments)
 
 
 def path_of(function: Callable[..., Any]) -> str:
@@ -201,15 +213,24 @@ def _find() -> str:
     return SONAME
 
 
-@functools.cache
 def load() -> Rocr:
     """This process's ROCr."""
+    if owner not in (None, os.getpid()):
+        raise Error(
+            "ROCr was started before this process was made by fork, and cannot work in the child: "
+            f"fork before the first hw runtime is opened, or {SPAWN_ADVICE}"
+        )
+    return _load()
+
+
+@functools.cache
+def _load() -> Rocr:
     return Rocr(_find())
 
 
 def in_process() -> list[Rocr]:
     """Each ROCr that has been loaded, by us or by others."""
-    ours = [load()] if load.cache_info().currsize else []
+    ours = [_load()] if _load.cache_info().currsize else []
     return ours + [Rocr(path) for path in loaded_paths() if path not in (api.path for api in ours)]
 
 

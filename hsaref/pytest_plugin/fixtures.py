@@ -6,7 +6,7 @@ import contextlib
 import os
 import sys
 import types
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Generator, Iterator
 from typing import TYPE_CHECKING, Any
 
 import pytest
@@ -18,11 +18,14 @@ if TYPE_CHECKING:
     from hsaref.codeobject.targets import Target
     from hsaref.core.agent import Agent
     from hsaref.core.executable import Executable
+    from hsaref.core.finishing import Finish
     from hsaref.core.queue import Queue
     from hsaref.core.runtime import Runtime
 
 # Each is short for the same with `hsaref_` in front. Ours use only the long names, so a project may take any short one.
 _SHORT_NAMES = ("open_runtime", "runtime", "gpu", "other_gpu", "queue", "build")
+# The runtimes that a test has opened, for as long as their work is still to be judged.
+_UNJUDGED = pytest.StashKey[list["Runtime"]]()
 
 
 @pytest.fixture(scope="session")
@@ -48,8 +51,48 @@ def hsaref_open_runtime(
     backend.probe()
     markers = request.node.iter_markers("hsaref_suppress")
     defaults = {"seed": hsaref_seed, "suppress": [_suppression(*marker.args, **marker.kwargs) for marker in markers]}
-    with contextlib.ExitStack() as runtimes:
-        yield lambda **options: runtimes.enter_context(backend.open(**(defaults | options)))
+    unjudged = request.node.stash[_UNJUDGED] = []
+
+    def open_runtime(**options: Any) -> Runtime:
+        unjudged.append(runtime := backend.open(**(defaults | options)))
+        endings.callback(end, runtime)
+        return runtime
+
+    def end(runtime: Runtime) -> None:
+        if runtime in unjudged:
+            runtime.__exit__()
+        else:
+            runtime.close()
+
+    with contextlib.ExitStack() as endings:
+        yield open_runtime
+    del request.node.stash[_UNJUDGED]
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_call(item: pytest.Item) -> Generator[None, None, None]:
+    """A fault that the test forgot to wait for fails the test itself.
+
+    Work that merely has not ended is judged at teardown, since another fixture may be what lets it end.
+    """
+    __tracebackhide__ = True
+    try:
+        yield
+        for finish in _finishes(item):
+            finish.look_for_faults()
+    except BaseException as error:
+        for finish in _finishes(item):
+            finish.note_faults(error)
+        # The test has its verdict, so what it has left running is stopped at once.
+        item.stash.get(_UNJUDGED, []).clear()
+        raise
+
+
+def _finishes(item: pytest.Item) -> Iterator[Finish]:
+    for runtime in item.stash.get(_UNJUDGED, []):
+        from hsaref.core.finishing import Finish
+
+        yield Finish(runtime)
 
 
 def _suppression(kind: str, kernel: str = "*") -> tuple[str, str]:

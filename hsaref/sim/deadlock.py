@@ -96,7 +96,7 @@ class DeadlockProof:
         runtime = self._runtime
         for each in list(runtime.instances):
             # Another runtime's device may yet come to an error, and call back.
-            if each is not runtime and any(queue.on_error and not queue.error for queue in list(each._busy)):
+            if each is not runtime and any(queue.on_error and not queue._error for queue in list(each._busy)):
                 return True
             if each._errors_raised != each._errors_delivered:
                 return True

@@ -31,6 +31,7 @@ from hsaref.device.observer import Hooks, HostAccess, Observers, call
 from hsaref.device.pages import MAP_FROM
 from hsaref.device.scheduler import Scheduler, ShuffledScheduler
 from hsaref.errors import Error, HsaError
+from hsaref.interrupts import DeferredInterrupt
 from hsaref.records.events import Copy, SignalEvent
 from hsaref.sim.agent import SimAgent
 from hsaref.sim.copier import Copier
@@ -245,7 +246,8 @@ class SimRuntime(Runtime):
         return DeadlockProof(self)
 
     def _is_deadlocked(self, waiter: stalls.Waiter) -> bool:
-        return self._deadlock.is_complete(waiter)
+        with DeferredInterrupt():  # A look changes the kernels' state, and the first one imports modules.
+            return self._deadlock.is_complete(waiter)
 
     def _unfinished_copies(self) -> list[stalls.Copy]:
         waiting = {id(after) for after in self.scheduler.exclusively(self._copier.waiting_lists)}
@@ -253,7 +255,8 @@ class SimRuntime(Runtime):
 
     def _end_wait(self, waiter: stalls.Waiter) -> None:
         super()._end_wait(waiter)
-        self._deadlock.abandon()
+        with DeferredInterrupt():
+            self._deadlock.abandon()
 
     def _stop(self) -> None:
         self.scheduler.remove(self._copier)
@@ -262,6 +265,13 @@ class SimRuntime(Runtime):
 
             self._collect_dropped()
             self.leaks = find_leaks(self)
+
+    def _disown(self) -> None:
+        super()._disown()
+        self.instances.discard(self)
+        # The parent's work must not go on here too, nor its observers hear of anything twice.
+        self.scheduler = Scheduler()
+        self.observers = Observers()
 
     def _shut_down(self, memory_in_use: bool) -> None:
         self.scheduler.close()

@@ -65,6 +65,7 @@ def test_a_copy_that_waits_holds_up_no_other_copy_nor_the_close():
         go.store(0)
         done.wait()
         assert destination.numpy().tolist() == [1, 2]
+        runtime.close()
 
 
 @on_each_rocr

@@ -127,6 +127,7 @@ def test_a_queue_that_waits_for_its_own_later_packet():
         queue, later = runtime.gpus[0].create_queue(), runtime.create_signal(5)
         queue.submit(BarrierValuePacket(later, Condition.LT, 5), BarrierAndPacket(completion_signal=later))
         assert links(runtime.diagnose()) == [((0, 0), later.handle, (0, 1))]
+        runtime.close()
 
 
 @pytest.mark.parametrize(
@@ -150,6 +151,7 @@ def test_no_cycle_is_claimed_where_another_producer_will_do():
         first.submit(BarrierAndPacket([shared], completion_signal=shared))
         second.submit(BarrierAndPacket([gate], completion_signal=shared))
         assert not runtime.diagnose().cycle
+        gate.store(0)
 
 
 def test_a_copy_that_is_done_is_no_producer():

@@ -113,6 +113,7 @@ def test_overlapping_unfinished_and_faulting_kernels(tmp_path):
 
         with pytest.raises(hsaref.KernelFault):
             work()
+        queue.close()
     slices, _ = read(tmp_path / "t.json")
     assert named(slices, "spin")[0].args["unfinished"]
     assert named(slices, "increment")[0].row == "queue 0 (2)"

@@ -133,7 +133,7 @@ class Printer:
     def _serve(self) -> int | None:
         """How many packets there were. None once no kernel is left that could send one."""
         queue, hostcalls = self._queue(), self._hostcalls
-        if queue is None or hostcalls is None or queue.closed or queue.error or self._runtime.closed:
+        if queue is None or hostcalls is None or queue.closed or queue._error or self._runtime.closed:
             return None
         try:
             queue._retire_finished()
