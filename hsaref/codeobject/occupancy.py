@@ -1,7 +1,7 @@
 """How many workgroups of a kernel a compute unit holds at once. See docs/occupancy.md.
 
-The rule is HIP's (ihipOccupancyMaxActiveBlocksPerMultiprocessor in ROCm/clr), with two corrections: the trap handler
-takes 16 SGPRs from each wave, and LDS is handed out in granules.
+The rule is HIP's (ihipOccupancyMaxActiveBlocksPerMultiprocessor in ROCm/clr), with corrections: the trap handler takes
+16 SGPRs from each wave, LDS is handed out in granules, and a pair of CUs has the LDS of both.
 """
 
 from __future__ import annotations
@@ -53,7 +53,7 @@ class Occupancy(NamedTuple):
     limits: Mapping[str, int]
     waves_per_cu: int
     max_waves_per_cu: int
-    # What HIP says without the two corrections.
+    # What HIP says without the corrections.
     uncorrected_blocks_per_cu: int
     # All that must be cut for one more block to fit. Empty if no cut would help.
     next_step: tuple[Cut, ...]
@@ -74,18 +74,23 @@ class _ComputeUnit(NamedTuple):
     vgprs: int
     vgpr_granule: int
     sgprs: int | None  # From gfx10, each wave has its own.
+    lds_size: int
 
     @classmethod
     def of(cls, processor: Processor, kernel: KernelInfo) -> _ComputeUnit:
         major, minor, _ = processor.version
         if major <= 9:
-            return cls(4, 8, processor.vgprs_per_lane, processor.vgpr_granule, 800 if major >= 8 else 512)
+            return cls(
+                4, 8, processor.vgprs_per_lane, processor.vgpr_granule, 800 if major >= 8 else 512, processor.lds_size
+            )
         vgprs, granule = (1536, 24) if processor.name in _LARGE_VGPR_FILES else (1024, 16)
         if (major, minor) == (10, 1):
             granule = 8
         halves = kernel.wave_size // 32
         simds = 4 if kernel.metadata.get(".workgroup_processor_mode", 1) else 2
-        return cls(simds, 16, vgprs // halves, granule // halves, None)
+        # Each CU of a pair brings its own LDS. From gfx12.5 there are no pairs, but one CU with four SIMDs.
+        lds_size = processor.lds_size * (simds // 2 if (major, minor) < (12, 5) else 1)
+        return cls(simds, 16, vgprs // halves, granule // halves, None, lds_size)
 
 
 def occupancy(
@@ -121,7 +126,8 @@ def occupancy(
         waves = _waves_per_simd(unit, info, TRAP_HANDLER_SGPRS if corrected else 0)
         blocks = {name: count * unit.simds // -(-size // info.wave_size) for name, count in waves.items()}
         if lds:
-            blocks["lds"] = processor.lds_size // align_up(lds, processor.lds_granule if corrected else 1)
+            room = unit.lds_size if corrected and lds <= processor.lds_size else processor.lds_size
+            blocks["lds"] = room // align_up(lds, processor.lds_granule if corrected else 1)
         return {"workgroup size": 0} | blocks if size > MAX_WORKGROUP_SIZE else blocks
 
     by_resource = limits(size)
@@ -131,10 +137,11 @@ def occupancy(
 
     # The least that one more block needs: so many waves on each SIMD, and so large a share of LDS.
     waves = -(-(blocks + 1) * waves_per_block // unit.simds)
+    lds_share = min(unit.lds_size // (blocks + 1), processor.lds_size)
     cuts = {
         "vgprs": (info.vgpr_count, unit.vgprs // waves // unit.vgpr_granule * unit.vgpr_granule),
         "sgprs": (info.sgpr_count, (unit.sgprs or 0) // waves // SGPR_GRANULE * SGPR_GRANULE - TRAP_HANDLER_SGPRS),
-        "lds": (lds, processor.lds_size // (blocks + 1) // processor.lds_granule * processor.lds_granule),
+        "lds": (lds, lds_share // processor.lds_granule * processor.lds_granule),
         "workgroup size": (size, MAX_WORKGROUP_SIZE),
     }
     binding = [name for name, allowed in by_resource.items() if allowed == blocks]

@@ -122,6 +122,8 @@ _ALL = [
         has_sramecc=True,
         wave_size=32,
         vgpr_granule=8,
+        lds_size=320 * 1024,
+        lds_granule=2048,
     ),
 ]
 

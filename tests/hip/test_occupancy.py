@@ -90,6 +90,15 @@ def test_offline_devices_outside_the_mi_series(target, waves_per_simd):
     assert function.attributes.num_regs == 100
 
 
+# What LLVM 22 prints as "Occupancy" for blocks of 256, on four SIMDs.
+@pytest.mark.parametrize(
+    ("target", "lds", "waves_per_simd"), [("gfx1030", 20000, 12), ("gfx1201", 60000, 4), ("gfx1250", 60000, 10)]
+)
+def test_lds_outside_the_mi_series(target, lds, waves_per_simd):
+    kernel = hsaref.compile(source(lds=lds), "opencl", target).kernels["k"]
+    assert hsaref.occupancy(kernel, 256).waves_per_cu == 4 * waves_per_simd
+
+
 def test_command(tmp_path):
     path = tmp_path / "two kernels.hsaco"
     hsaref.compile(source("s85", name="scalar") + source(lds=13000, name="shared_"), "opencl").save(path)
