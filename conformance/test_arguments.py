@@ -22,11 +22,18 @@ def test_numbers_are_converted_to_the_declared_type(gpu, run):
     assert (narrow[0], wide[0]) == (3.0, 0.1)
 
 
+def test_numpy_scalars_are_converted_by_value_too(gpu, run):
+    """AMDGPUUsage: Code Object V3 Metadata. The .type_name of an argument."""
+    narrow, wide = gpu.zeros(1, "f4"), gpu.zeros(1, "f8")
+    run("floats", 1, 1, narrow, wide, np.int32(3), np.int64(-2))
+    assert (narrow[0], wide[0]) == (3.0, -2.0)
+
+
 def test_bytes_are_passed_bit_for_bit(gpu, run):
     """AMDGPUUsage: Code Object V3 Metadata. The value kind by_value."""
-    narrow, wide = gpu.zeros(1, "u4"), gpu.zeros(1, "u8")
+    narrow, wide = gpu.zeros(1, "f4"), gpu.zeros(1, "f8")
     run("floats", 1, 1, narrow, wide, struct.pack("<I", 0x7FA0_0001), np.float64(-0.0))
-    assert (narrow[0], wide[0]) == (0x7FA0_0001, 1 << 63)
+    assert (narrow.numpy("u4")[0], wide.numpy("u8")[0]) == (0x7FA0_0001, 1 << 63)
 
 
 def test_each_argument_is_at_its_natural_alignment(kernels):

@@ -163,5 +163,5 @@ def test_a_fused_multiply_add_rounds_once_to_nearest(gpu, run):
 def test_denormals_are_kept_as_the_descriptor_asks(gpu, run):
     """AMDGPUUsage: Code Object V3 Kernel Descriptor. FLOAT_DENORM_MODE_32."""
     x = gpu.to_device([0x0080_0000, 6], "u4")
-    run("halve", 2, 2, x)
+    run("halve", 2, 2, x.reinterpret("f4"))
     assert x.numpy().tolist() == [0x0040_0000, 3]

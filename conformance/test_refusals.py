@@ -1,6 +1,5 @@
 """Calls that HSA leaves undefined, or that would stop a queue. Each is refused with its cause, and does no harm."""
 
-import numpy as np
 import pytest
 
 import hsaref
@@ -32,9 +31,16 @@ def test_too_few_or_too_many_arguments(run, x):
 
 def test_an_argument_of_the_wrong_size(run, x):
     """AMDGPUUsage: Code Object V3 Metadata. The .size of an argument."""
-    for value in (np.int64(1), b"ab"):
+    for value in (bytes(8), b"ab"):
         with refused("ERROR_INVALID_ARGUMENT", "argument 1.*4"):
             run("put", 1, 1, x, value)
+
+
+def test_a_buffer_of_another_element_type(gpu, run):
+    """AMDGPUUsage: Code Object V3 Metadata. The .type_name of an argument."""
+    for dtype in ("f4", "i8"):
+        with refused("ERROR_INVALID_ARGUMENT", "argument 0.*points to int32"):
+            run("put", 1, 1, gpu.zeros(1, dtype), 1)
 
 
 def test_a_number_that_does_not_fit_its_argument(run, x):

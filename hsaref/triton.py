@@ -13,6 +13,7 @@ from hsaref.abi.packets import Extent, extent
 from hsaref.abi.status import Status
 from hsaref.codeobject import Target
 from hsaref.codeobject.encoders import pointer_encoder, value_encoder
+from hsaref.codeobject.type_names import NumberType
 from hsaref.core.buffer import Buffer
 from hsaref.errors import CompileError, Error, HsaError, how_to_install
 from hsaref.interrupts import PromptInterrupt
@@ -27,15 +28,13 @@ Grid = Extent | Callable[[dict[str, Any]], Extent]
 # Where an argument is: its position, and then that in each tuple around it.
 Path = tuple[int, ...]
 
-# Triton's scalar types, with their size and their name in C.
+# Triton's scalar types.
 _SCALARS = {
-    **dict.fromkeys(("i1", "u1"), (1, "bool")),
-    **{f"i{8 * size}": (size, f"int{8 * size}_t") for size in (1, 2, 4, 8)},
-    **{f"u{8 * size}": (size, f"uint{8 * size}_t") for size in (1, 2, 4, 8)},
-    "fp16": (2, "half"),
-    "bf16": (2, "__bf16"),
-    "fp32": (4, "float"),
-    "fp64": (8, "double"),
+    **dict.fromkeys(("i1", "u1"), NumberType("bool", 1)),
+    **{f"i{8 * size}": NumberType("signed", size) for size in (1, 2, 4, 8)},
+    **{f"u{8 * size}": NumberType("unsigned", size) for size in (1, 2, 4, 8)},
+    **{f"fp{8 * size}": NumberType("float", size) for size in (2, 4, 8)},
+    "bf16": NumberType("bfloat", 2),
 }
 
 
@@ -211,8 +210,7 @@ def _scalar(kind: str, value: Any) -> bytes:
         raise ValueError(f"is a {kind}, which is none of the types that a launch takes: {', '.join(_SCALARS)}")
     if not isinstance(number := _for_triton(value), int | float):
         raise ValueError(f"is a number of type {kind}, and was given {value!r}")
-    size, name = _SCALARS[kind]
-    return value_encoder(size, [name])(number)
+    return value_encoder(_SCALARS[kind].size, _SCALARS[kind])(number)
 
 
 def _check_promises(attributes: dict[str, int], data: bytes, value: Any) -> None:

@@ -46,7 +46,8 @@ def deposit(n: int, random: np.random.Generator) -> Case:
     left = places.astype(int)
     fractions = places - left
     expected = np.bincount(left, charges * (1 - fractions), cells) + np.bincount(left + 1, charges * fractions, cells)
-    return Case((n,), (256,), [np.zeros(cells, "f4"), places, charges], near(expected, 1e-5))
+    is_right = near(expected, 1e-5)
+    return Case((n,), (256,), [np.zeros(cells, "u4"), places, charges], lambda bits: is_right(bits.view("f4")))
 
 
 def cell_lists(n: int, random: np.random.Generator) -> Case:

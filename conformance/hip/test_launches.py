@@ -169,3 +169,22 @@ def test_harness(runtime, gpu):
     assert all(0 < kernel <= host for kernel, host in zip(timing.kernel_times, timing.host_times, strict=True))
     assert ("simulator's times" in str(timing)) == (hsaref.Capability.SIMULATED_GPU in runtime.capabilities)
     assert ("wave-instructions" in str(timing)) == (hsaref.Capability.INSTRUCTION_COUNTS in runtime.capabilities)
+
+
+def test_arguments_that_are_set_up_are_checked_too(platform, gpu, compile_hip):
+    """PlatformState::setupArgument, but a value is not copied into a parameter of another type."""
+    function = platform.load_module(compile_hip("__global__ void put(float *x, float a) { *x = a; }")).function("put")
+    x = gpu.zeros(1, "f4")
+
+    def launch(*values):
+        platform.configure_call(1, 1)
+        for value in values:
+            platform.setup_argument(value)
+        platform.launch_configured(function).wait()
+
+    launch(x, np.int32(2))
+    assert x[0] == 2
+    with pytest.raises(hsaref.HsaError, match=r"argument 1 .* takes 4 bytes"):
+        launch(x, np.float64(3))
+    with pytest.raises(hsaref.HsaError, match="to_device"):
+        launch(np.zeros(()), np.float32(3))

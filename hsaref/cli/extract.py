@@ -82,7 +82,9 @@ def command(
         others = f" (and {len(taken) - 1} more)" if len(taken) > 1 else ""
         raise Error(f"{taken[0]} already exists{others}, so nothing was written; use --force or another --output")
     try:
-        folder.mkdir(parents=True, exist_ok=True)
+        for each in (*reversed(folder.parents), folder):  # mkdir(parents=True) recurses.
+            if not each.is_dir():
+                each.mkdir(exist_ok=True)
     except OSError as error:
         raise files.file_error("create", folder, error) from None
     with output.progress("Writing", len(plan)) as step:

@@ -1,8 +1,8 @@
 """`hsaref run`: one kernel, run once or timed."""
 
-import io
 import json
 import os
+import re
 import sys
 from collections.abc import Iterator
 from contextlib import nullcontext, redirect_stdout
@@ -15,11 +15,13 @@ from numpy.typing import NDArray
 
 import hsaref
 from hsaref.cli import output
+from hsaref.cli.arrays import save_array
 from hsaref.cli.run_arguments import parse_argument, shape_option
-from hsaref.codeobject import CodeObject, code_objects, files
+from hsaref.codeobject import CodeObject, code_objects
 from hsaref.codeobject.arguments import ArgumentLayout
 from hsaref.codeobject.targets import DEFAULT_TARGET, SIMULATED, Target
 from hsaref.compiler import SUFFIXES, language_of
+from hsaref.hip.constructors import kernels_of_kind, run_kernels
 from hsaref.hip.harness import Stopwatch, time_kernel
 from hsaref.text import counted
 
@@ -32,7 +34,7 @@ _MAX_IN_JSON = 1 << 16
 class _Command(click.Command):
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
         """Lets a negative number be an argument: click would take it for an option."""
-        negative = [len(arg) > 1 and arg[0] == "-" and (arg[1] in ".0123456789" or arg == "-inf") for arg in args]
+        negative = [re.fullmatch(r"-([.0-9].*|inf(inity)?(,.*)?)", arg, re.IGNORECASE) for arg in args]
         return super().parse_args(ctx, [f" {arg}" if hide else arg for arg, hide in zip(args, negative, strict=True)])
 
 
@@ -56,7 +58,7 @@ class _Command(click.Command):
 @click.option("--language", type=click.Choice(list(SUFFIXES)), help="Of a source file whose suffix doesn't say.")
 @click.option("-D", "defines", multiple=True, metavar="NAME[=VALUE]", help="Define a macro for a source file.")
 @click.option("-I", "include_dirs", multiple=True, metavar="FOLDER", help="Look here for its headers.")
-@click.option("-O", "optimization", default="2", metavar="LEVEL", help="Its optimisation level, 2 by default.")
+@click.option("-O", "optimization", metavar="LEVEL", help="Its optimisation level, 2 by default.")
 @output.json_option
 def command(file: str, kernel_name: str, arguments: tuple[str, ...], as_json: bool, **options: Any) -> None:
     """Run KERNEL from FILE, a code object, a fat binary or source, and show the buffers that it changed.
@@ -64,7 +66,7 @@ def command(file: str, kernel_name: str, arguments: tuple[str, ...], as_json: bo
     \b
     Each of the ARGUMENTS is one of:
       2.5, -7, 0xff        a number, converted to the declared type
-      float32:2            a number of a given type
+      float32:2            a number of a given type, where none is declared
       1,2,3,4              a vector such as float4
       x.npy                a buffer with the file's array, or a struct by value
       zeros:int32:16x16    a new buffer
@@ -72,6 +74,8 @@ def command(file: str, kernel_name: str, arguments: tuple[str, ...], as_json: bo
       null                 a null pointer
     """
     options["language"] = options["language"] or language_of(file)
+    if not options["language"] and (options["defines"] or options["include_dirs"] or options["optimization"]):
+        raise click.UsageError(f"-D, -I and -O are for source, and {file!r} has no source's suffix: see --language")
     setup = Stopwatch()
     with setup.step("initialise"):
         runtime = _open(file, options)
@@ -84,6 +88,7 @@ def command(file: str, kernel_name: str, arguments: tuple[str, ...], as_json: bo
                 code = _compile(file, gpu, options)
         with setup.step("load"):
             kernel = gpu.load(code).kernel(kernel_name)
+            run_kernels(kernels_of_kind(kernel.code_object, "init"), kernel.executable, gpu, options["timeout"])
         parameters = dict(enumerate(ArgumentLayout(kernel.info).parameters))
         with setup.step("transfer"):
             values = [parse_argument(text.strip(), parameters.get(at), gpu) for at, text in enumerate(arguments)]
@@ -105,7 +110,7 @@ def command(file: str, kernel_name: str, arguments: tuple[str, ...], as_json: bo
 
         arrays = {at: values[at].numpy() for at in before}
         for path, at in outputs.items():
-            _save(path, arrays[at])
+            save_array(path, arrays[at])
         result = {
             "kernel": kernel.info.demangled,
             "target": str(gpu.target),
@@ -168,7 +173,7 @@ def _compile(file: str, gpu: hsaref.Agent, options: dict[str, Any]) -> CodeObjec
         Path(file),
         options["language"],
         gpu.target,
-        optimization=options["optimization"],
+        optimization=options["optimization"] or 2,
         include_dirs=options["include_dirs"],
         flags=[f"-D{define}" for define in options["defines"]],
     )
@@ -202,12 +207,6 @@ def _outputs(requests: tuple[str, ...], labels: dict[int, str], force: bool) -> 
             raise hsaref.Error(f"{path} exists already: pass --force to overwrite it")
         outputs[path] = found[0]
     return outputs
-
-
-def _save(path: Path, array: NDArray[Any]) -> None:
-    contents = io.BytesIO()
-    np.save(contents, array, allow_pickle=False)
-    files.write(path, contents.getbuffer())
 
 
 def _json_values(array: NDArray[Any]) -> object:

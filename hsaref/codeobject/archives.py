@@ -115,11 +115,15 @@ class Wheel:
 
 def folder_members(folder: Path) -> list[Path]:
     """Its files, at any depth. One with several names (libx.so, libx.so.1) comes once, under its own."""
-
-    def refuse(error: OSError) -> None:
-        raise files.file_error("read", error.filename, error)
-
-    paths = [Path(parent, name) for parent, _, names in os.walk(folder, onerror=refuse) for name in names]
+    paths: list[Path] = []
+    pending = [folder]
+    while pending:  # Before Python 3.12, os.walk recurses.
+        try:
+            with os.scandir(pending.pop()) as entries:
+                for entry in entries:
+                    (pending if entry.is_dir(follow_symlinks=False) else paths).append(Path(entry.path))
+        except OSError as error:
+            raise files.file_error("read", error.filename, error) from None
     unique: dict[str, Path] = {}
     for path in sorted(paths, key=os.path.islink):
         if os.path.isfile(path):

@@ -10,9 +10,11 @@ import numpy as np
 
 from hsaref.abi.integers import align_up
 from hsaref.abi.status import Status
-from hsaref.codeobject import encoders, names
+from hsaref.codeobject import encoders
 from hsaref.codeobject.encoders import Encoder
 from hsaref.codeobject.hidden import launch_values
+from hsaref.codeobject.parameters import Parameter, parameters_of
+from hsaref.codeobject.type_names import element_type
 from hsaref.errors import HsaError
 from hsaref.text import counted, printable
 
@@ -45,22 +47,6 @@ class PackedArguments(NamedTuple):
     dynamic_lds: int
 
 
-class Parameter(NamedTuple):
-    """An argument that the caller supplies. `type_name` comes from the metadata or else the mangled name."""
-
-    position: int
-    argument: Argument
-    type_name: str | None
-
-    @property
-    def is_pointer(self) -> bool:
-        return self.argument.value_kind == "global_buffer" or (self.type_name or "").endswith(("*", "&"))
-
-    def __str__(self) -> str:
-        declaration = " ".join(filter(None, (self.type_name, self.argument.name)))
-        return f"argument {self.position}" + (f" ({printable(declaration)})" if declaration else "")
-
-
 class ArgumentLayout:
     """Where a kernel's arguments go. Make one per kernel, and `pack` for each launch."""
 
@@ -69,7 +55,7 @@ class ArgumentLayout:
         self._static_lds = kernel.lds_size
         self.size = kernel.kernarg_size
         self.alignment = max(kernel.kernarg_align, _MIN_ALIGNMENT)
-        self.parameters = _parameters(kernel)
+        self.parameters = parameters_of(kernel)
         # Hand-written assembly may not say what it takes.
         self.declared = bool(kernel.args) or (bool(kernel.metadata) and not self.size)
         for parameter in self.parameters:
@@ -79,7 +65,7 @@ class ArgumentLayout:
         self._fields = [(_place(each.argument), _encoder(each)) for each in self.parameters]
         # A hidden argument beyond the segment is left out, as HIP leaves it out.
         self._hidden = {
-            argument.value_kind: (_place(argument), encoders.value_encoder(argument.size, ()))
+            argument.value_kind: (_place(argument), encoders.hidden_encoder(argument.size))
             for argument in kernel.args
             if argument.hidden and _place(argument).stop <= self.size
         }
@@ -165,17 +151,6 @@ class ArgumentLayout:
         return _invalid(f"kernel {self._name} takes {count} ({listed}), and was given {given}")
 
 
-def _parameters(kernel: KernelInfo) -> tuple[Parameter, ...]:
-    explicit = [argument for argument in kernel.args if not argument.hidden]
-    from_name: Sequence[str | None] = names.parameter_types(kernel.name) or ()
-    if len(from_name) != len(explicit):
-        from_name = [None] * len(explicit)
-    return tuple(
-        Parameter(position, argument, mangled or argument.type_name)
-        for position, (argument, mangled) in enumerate(zip(explicit, from_name, strict=True))
-    )
-
-
 def _declaration(parameter: Parameter) -> str:
     kind = parameter.type_name or ("pointer" if parameter.is_pointer else f"{parameter.argument.size}-byte value")
     return printable(f"{kind} {parameter.argument.name or ''}".strip())
@@ -190,9 +165,8 @@ def _encoder(parameter: Parameter) -> Encoder:
     if parameter.argument.value_kind == _LDS_POINTER:
         return encoders.lds_pointer_encoder(size)
     if parameter.is_pointer:
-        return encoders.pointer_encoder(size)
-    # Old metadata gives the type behind a typedef too.
-    return encoders.value_encoder(size, [parameter.type_name, parameter.argument.value_type])
+        return encoders.pointer_encoder(size, element_type(parameter.type_name))
+    return encoders.value_encoder(size, parameter.number)
 
 
 def _allocate_lds(argument: Argument, lds: Lds, start: int) -> tuple[bytes, int]:

@@ -6,87 +6,96 @@ An encoder raises ValueError with the rest of a sentence that starts with the ar
 from __future__ import annotations
 
 import ctypes
-import re
 import struct
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
+from hsaref.abi.byte_order import little_endian
+from hsaref.codeobject.type_names import NumberType
+
 Encoder = Callable[[Any], bytes]
 
-# Types as OpenCL's metadata and demangled C++ spell them, to a kind of number and its size.
-_SPELLINGS = {
-    ("bool", 1): "bool",
-    ("signed", 1): "char, signed char, int8_t",
-    ("signed", 2): "short, int16_t",
-    ("signed", 4): "int, int32_t",
-    ("signed", 8): "long, long long, int64_t, ptrdiff_t",
-    ("signed", 16): "__int128",
-    ("unsigned", 1): "uchar, unsigned char, uint8_t",
-    ("unsigned", 2): "ushort, unsigned short, uint16_t",
-    ("unsigned", 4): "uint, unsigned int, uint32_t",
-    ("unsigned", 8): "ulong, unsigned long, unsigned long long, uint64_t, size_t",
-    ("unsigned", 16): "unsigned __int128",
-    ("float", 2): "half, __half, _Float16, f16",
-    ("float", 4): "float, f32",
-    ("float", 8): "double, f64",
-    ("bfloat", 2): "__bf16, std::bfloat16_t, __hip_bfloat16, hip_bfloat16",
-    # The value types of old metadata, which calls every HIP integer signed.
-    ("integer", 1): "i8, u8",
-    ("integer", 2): "i16, u16",
-    ("integer", 4): "i32, u32",
-    ("integer", 8): "i64, u64",
-}
-_NUMBERS = {name: number for number, names in _SPELLINGS.items() for name in names.split(", ")}
-_VECTOR_SPELLINGS = (r"([a-z]+)(2|3|4|8|16)", r"HIP_vector_type<(.+), (\d)u?>", r"(.+) vector\[(\d\d?)\]")
 _FLOAT_FORMATS = {2: "<e", 4: "<f", 8: "<d"}
 _BFLOAT16_MAX = float.fromhex("0x1.fep127")
+_BYTES = (bytes, bytearray, memoryview)
 _CTYPES = (ctypes.Structure, ctypes.Union, ctypes.Array, ctypes._SimpleCData, ctypes._Pointer)
 
 
-def pointer_encoder(size: int) -> Encoder:
-    from_integer = _number_encoder("unsigned", size)
+def pointer_encoder(size: int, element: NumberType | None = None) -> Encoder:
+    """`element` is what it points to, if that is known to be numbers."""
+    from_address = _number_encoder(NumberType("unsigned", size))
+    fitting: set[type] = set()
 
     def encode(value: Any) -> bytes:
         address = getattr(value, "address", None)
         if type(address) is int and size == 8:
+            if element and (dtype := getattr(value, "dtype", None)) is not None and dtype.type not in fitting:
+                _check_elements(dtype, element)
+                fitting.add(dtype.type)
             return address.to_bytes(8, "little")
-        if isinstance(value, list | tuple | ctypes.Array) or (isinstance(value, np.ndarray) and value.ndim):
+        if isinstance(value, list | tuple | ctypes.Array | np.ndarray):
             raise ValueError("is a pointer, and was given an array on the host: pass gpu.to_device(array)")
-        if type(value) in (float, bool):
+        number = as_number(value)
+        if number is None:  # A struct that holds only a pointer is passed as one, so records are welcome.
+            return _exact(value, size)
+        if isinstance(number, bool | float):
             raise ValueError(f"is a pointer, and was given {value!r}: pass a Buffer, or None for null")
-        return from_integer(value)
+        return from_address(number)
 
     return encode
 
 
+def _check_elements(dtype: np.dtype[Any], wanted: NumberType) -> None:
+    kind = _kind_of(dtype)
+    if kind is None or dtype == np.uint8:  # Records and plain bytes may hold anything.
+        return
+    # Most compilers lack bfloat16 and the 8-bit floats, so kernels take those as integers.
+    passes_for_integer = kind in ("integer", "bfloat") or dtype.itemsize == 1
+    fits = kind == wanted.kind if wanted.is_float else passes_for_integer
+    if not fits or wanted.size != dtype.itemsize // (2 if dtype.kind == "c" else 1):
+        name = wanted.dtype_name
+        raise ValueError(
+            f"points to {name}, and was given a Buffer of {dtype.name}: make the buffer with dtype {name!r}, "
+            f"or pass buffer.reinterpret({name!r}) if its bits are meant"
+        )
+
+
+def _kind_of(dtype: np.dtype[Any]) -> str | None:
+    """integer, float or bfloat. It goes by the name, since numpy's own kind for most of ml_dtypes is that of bytes."""
+    name = dtype.name
+    if name.startswith(("int", "uint", "bool")):
+        return "integer"
+    if name.startswith("bfloat"):
+        return "bfloat"
+    return "float" if name.startswith(("float", "complex")) else None
+
+
 def lds_pointer_encoder(size: int) -> Encoder:
-    """For the bytes of an address in LDS. A plain number is refused: it could mean an address or a size."""
+    """For the bytes of an address in LDS. A number is refused: it could mean an address or a size."""
 
     def encode(value: Any) -> bytes:
-        if not isinstance(value, bytes | np.generic):
+        if not isinstance(value, _BYTES):
             raise ValueError(f"points into LDS, and was given {_describe(value)}: pass hsaref.Lds(nbytes)")
         return _exact(value, size)
 
     return encode
 
 
-def value_encoder(size: int, type_names: Iterable[str | None]) -> Encoder:
-    """For an argument passed by value, by the first of its type's names that we know and that fits its size."""
-    for name in filter(None, type_names):
-        kind, known_size = _NUMBERS.get(name, ("", 0))
-        if kind and known_size == size:
-            return _number_encoder(kind, size)
-        for spelling in _VECTOR_SPELLINGS:
-            match = re.fullmatch(spelling, "uint3" if name == "dim3" else name)
-            if match and match[1] in _NUMBERS:
-                (kind, element_size), count = _NUMBERS[match[1]], int(match[2])
-                if size in (element_size * count, element_size * (count + count % 2)):
-                    return _vector_encoder(_number_encoder(kind, element_size), count, size)
-    if size in (1, 2, 4, 8):
-        return _number_encoder("unknown", size)
-    return lambda value: _exact(value, size)
+def hidden_encoder(size: int) -> Encoder:
+    """Every hidden argument is an integer or a pointer."""
+    from_integer = _integer_encoder("integer", size)
+    return lambda value: _exact(value, size) if (number := as_number(value)) is None else from_integer(number)
+
+
+def value_encoder(size: int, number: NumberType | None) -> Encoder:
+    """For an argument passed by value. `number` is its type, or None for a struct and where the type is not known."""
+    if number is None:
+        return lambda value: _own_type(value, size)
+    if number.lanes:
+        return _vector_encoder(_number_encoder(number), number.lanes, size)
+    return _number_encoder(number)
 
 
 def own_alignment(value: Any) -> int:
@@ -95,18 +104,35 @@ def own_alignment(value: Any) -> int:
         return int(value.dtype.alignment)
     if isinstance(value, _CTYPES):
         return ctypes.alignment(value)
-    return 1 if isinstance(value, bytes | bytearray | memoryview) else 8
+    return 1 if isinstance(value, _BYTES) else 8
 
 
 def own_bytes(value: Any) -> bytes | None:
     """The bytes of a value that has a size of its own, unlike a Python number."""
+    if isinstance(value, _CTYPES) and ">" in memoryview(value).format:
+        value = np.frombuffer(bytes(value), np.dtype(type(value)))
     if isinstance(value, np.generic | np.ndarray) and not value.dtype.hasobject:
-        little_endian = value if value.dtype.isnative else np.asarray(value).astype(value.dtype.newbyteorder("<"))
-        return little_endian.tobytes()
-    if isinstance(value, (bytes, bytearray, memoryview, *_CTYPES)):
+        if (dtype := little_endian(value.dtype)) is value.dtype:
+            return value.tobytes()
+        swapped = np.zeros(value.shape, dtype)  # astype would leave whatever was in memory in a record's padding.
+        swapped[...] = value
+        return swapped.tobytes()
+    if isinstance(value, (*_BYTES, *_CTYPES)):
         return bytes(value)
     address = 0 if value is None else getattr(value, "address", None)
     return address.to_bytes(8, "little") if isinstance(address, int) else None
+
+
+def as_number(value: Any) -> int | float | None:
+    """The Python number that a number of Python's, numpy's or ctypes' stands for. None for anything else."""
+    if isinstance(value, np.generic | np.ndarray):
+        kind = _kind_of(value.dtype)
+        if value.size != 1 or kind is None or value.dtype.kind == "c":
+            return None
+        value = value.item() if kind == "integer" else float(value.item())
+    elif isinstance(value, ctypes._SimpleCData):
+        value = value.value
+    return value if isinstance(value, int | float) else None
 
 
 def _exact(value: Any, size: int) -> bytes:
@@ -118,30 +144,45 @@ def _exact(value: Any, size: int) -> bytes:
     return data
 
 
+def _own_type(value: Any, size: int) -> bytes:
+    if isinstance(value, int | float) and not isinstance(value, np.generic) and size in (1, 2, 4, 8):
+        kinds = ("int", "uint" if size == 1 else "float")
+        examples = " or ".join(f"np.{kind}{8 * size}({_brief(value)})" for kind in kinds)
+        raise ValueError(
+            f"is not declared as any type of number, so a Python {type(value).__name__} cannot be converted to it: "
+            f"pass a numpy scalar of its type, such as {examples}"
+        )
+    return _exact(value, size)
+
+
 def _describe(value: Any) -> str:
     if value is None or hasattr(value, "address"):
         return "a pointer"
+    if isinstance(value, np.ndarray):
+        return f"an array {value.dtype.name}{list(value.shape)}"
     return f"a numpy.{value.dtype.name}" if isinstance(value, np.generic) else f"a value of type {type(value).__name__}"
 
 
-def _number_encoder(kind: str, size: int) -> Encoder:
-    """If the kind is unknown, a float becomes the float of that size, and an int the integer."""
-    if kind in ("float", "bfloat"):
-        from_int = from_float = _bfloat16 if kind == "bfloat" else _float_encoder(size)
+def _number_encoder(number: NumberType) -> Encoder:
+    kind, size, _ = number
+    if number.is_float:
+        convert = _bfloat16 if kind == "bfloat" else _float_encoder(size)
     else:
-        from_int = _integer_encoder(kind, size)
-        from_float = _float_encoder(size) if kind == "unknown" and size > 1 else from_int
+        convert = _integer_encoder(kind, size)
+    # A numpy scalar of this very type is copied, which is quick and keeps the bits of a NaN.
+    own_type = getattr(np, number.dtype_name, None)
+    holds_addresses = size == 8 and not number.is_float
 
     def encode(value: Any) -> bytes:
-        if type(value) is int:
-            return from_int(value)
-        if type(value) is float:
-            return from_float(value)
-        if isinstance(value, int | float) and not isinstance(value, np.generic):  # such as a bool or an IntEnum
-            return encode(int(value) if isinstance(value, int) else float(value))
-        if kind in ("float", "bfloat") and (value is None or hasattr(value, "address")):
-            raise ValueError("is a number, and was given a pointer")
-        return _exact(value, size)
+        if type(value) is int or type(value) is float:
+            return convert(value)
+        if type(value) is own_type:
+            return value.tobytes()  # type: ignore[no-any-return]
+        if (plain := as_number(value)) is not None:
+            return convert(plain)
+        if isinstance(value, (*_BYTES, ctypes.c_char)) or (holds_addresses and hasattr(value, "address")):
+            return _exact(value, size)
+        raise ValueError(f"is a number, and was given {_describe(value)}")
 
     return encode
 
@@ -187,12 +228,21 @@ def _brief(value: float) -> str:
     )
 
 
-def _vector_encoder(element: Encoder, count: int, size: int) -> Encoder:
+def _vector_encoder(element: Encoder, lanes: int, size: int) -> Encoder:
     def encode(value: Any) -> bytes:
-        if not isinstance(value, list | tuple):
+        if isinstance(value, ctypes.Array | complex):
+            value = np.asarray(value)
+        if isinstance(value, np.generic | np.ndarray) and _kind_of(value.dtype):
+            array = np.ravel(value)
+            value = list(np.stack([array.real, array.imag], -1).flat if array.dtype.kind == "c" else array)
+            if lanes == 3 and len(value) == 4 and size % 3:
+                value.pop()  # An array may bring the padding along.
+        elif as_number(value) is not None or value is None or hasattr(value, "address"):
+            raise ValueError(f"has {lanes} elements, and cannot be made from {_describe(value)}: pass a tuple")
+        elif not isinstance(value, list | tuple):
             return _exact(value, size)
-        if len(value) != count:
-            raise ValueError(f"has {count} elements, and was given {len(value)}")
+        if len(value) != lanes:
+            raise ValueError(f"has {lanes} elements, and was given {len(value)}")
         return b"".join(map(element, value)).ljust(size, b"\0")  # OpenCL pads three elements to four
 
     return encode

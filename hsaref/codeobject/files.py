@@ -25,6 +25,7 @@ MAX_STREAM_SIZE = 1 << 30
 _NUMBER = r"0[xX][0-9a-fA-F]{1,16}|0[0-7]{0,22}|[1-9][0-9]{0,19}"
 _URI = rf"(file|memory)://([^#?]*)(?:[#?]offset=({_NUMBER})(?:&size=({_NUMBER}))?)?"
 _in_memory: weakref.WeakValueDictionary[tuple[int, int], memoryview] = weakref.WeakValueDictionary()
+_mapped: weakref.WeakKeyDictionary[mmap.mmap, os.stat_result] = weakref.WeakKeyDictionary()
 
 
 def file_error(action: str, path: object, reason: OSError | ValueError | str) -> HsaError:
@@ -44,8 +45,10 @@ def from_path(path: str | os.PathLike[str]) -> Extent:
         with open(path, "rb") as file:
             facts = os.fstat(file.fileno())
             if stat.S_ISREG(facts.st_mode):
-                contents = memoryview(file.read() if facts.st_size < MAP_FROM else map_file(file))
-                return Extent(contents, place, Path(path).resolve())
+                contents = file.read() if facts.st_size < MAP_FROM else map_file(file)
+                if isinstance(contents, mmap.mmap):
+                    _mapped[contents] = facts
+                return Extent(memoryview(contents), place, Path(path).resolve())
             if not stat.S_ISFIFO(facts.st_mode):
                 raise file_error("read", path, "it is neither a file nor a pipe")
             data = file.read(MAX_STREAM_SIZE + 1)
@@ -54,6 +57,19 @@ def from_path(path: str | os.PathLike[str]) -> Extent:
     if len(data) > MAX_STREAM_SIZE:
         raise file_error("read", path, f"a pipe may bring {MAX_STREAM_SIZE} bytes at most; save it to a file first")
     return Extent(memoryview(data), place)
+
+
+def check_unchanged(extent: Extent) -> None:
+    """Raise if the bytes are a mapping of a file that has since been overwritten in place."""
+    mapping = extent.data.obj
+    if not (extent.path and isinstance(mapping, mmap.mmap) and (then := _mapped.get(mapping))):
+        return
+    try:
+        now = os.stat(extent.path)
+    except OSError:
+        return  # A mapping outlives its file's name.
+    if os.path.samestat(then, now) and (then.st_size, then.st_mtime_ns) != (now.st_size, now.st_mtime_ns):
+        raise file_error("read", extent.path, "it was overwritten after it was opened; open it again")
 
 
 def from_memory(data: bytes | bytearray | memoryview) -> Extent:

@@ -10,6 +10,7 @@ from hsaref.abi.descriptor import KernelDescriptor, read_descriptor
 from hsaref.codeobject import names
 from hsaref.codeobject.elf import ElfFile, Symbol
 from hsaref.codeobject.metadata import Metadata
+from hsaref.codeobject.signatures import Signatures
 from hsaref.codeobject.targets import Target
 from hsaref.text import printable
 
@@ -73,10 +74,13 @@ def descriptor_of(file: ElfFile, symbol: Symbol) -> KernelDescriptor:
 class KernelInfo:
     """A kernel, as its metadata and its descriptor give it. Hand-written assembly may have only the descriptor."""
 
-    def __init__(self, file: ElfFile, target: Target, symbol: Symbol, name: str, metadata: Metadata) -> None:
+    def __init__(
+        self, file: ElfFile, target: Target, symbol: Symbol, name: str, metadata: Metadata, signatures: Signatures
+    ) -> None:
         self._file = file
         self._symbol = symbol
         self._all_metadata = metadata
+        self.signatures = signatures  # of the whole code object
         self.target = target
         self.name = name
         self.symbol = symbol.name
@@ -104,6 +108,11 @@ class KernelInfo:
     @property
     def demangled(self) -> str:
         return names.demangle(self.name)
+
+    @property
+    def kind(self) -> str:
+        """Whether it is "normal", or runs the device's constructors ("init") or destructors ("fini")."""
+        return self._get(self.metadata, ".kind", str) or "normal"
 
     @cached_property
     def descriptor(self) -> KernelDescriptor:

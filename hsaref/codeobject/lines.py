@@ -13,16 +13,13 @@ from typing import IO, Any, NamedTuple
 
 from elftools.dwarf.enums import DW_FORM_raw2name
 from elftools.dwarf.ranges import BaseAddressEntry
-from elftools.elf.elffile import ELFFile
 
-from hsaref.abi import elf
+from hsaref.codeobject.dwarf import open_dwarf
 from hsaref.codeobject.elf import ElfFile
 from hsaref.codeobject.extent import decode
 from hsaref.interrupts import PromptInterrupt
 
 Line = tuple[str, int]
-
-MAX_DWARF_GROWTH = 50  # Compressed sections may unpack to this many times the size of the file.
 
 # Our built-in headers, HIP's, clang's wrappers for HIP and OpenCL, and the sources of the device libraries.
 _LIBRARY = re.compile(r"(^|/)(hsaref/compiler/include|include/hip|hip/amd_detail|lib/clang/[^/]+/include|ocml|ockl)/")
@@ -154,26 +151,8 @@ def _with_callers(spans: list[_Span], calls: Iterator[_Span], limit: int) -> lis
     return spans
 
 
-def _relocated(file: ElfFile) -> bytearray:
-    """The file with the relocations of its DWARF applied, which pyelftools cannot do for AMDGPU."""
-    data = bytearray(file.extent.data)
-    for table in file.sections_of_type(elf.SHT_RELA) if file.type == elf.ET_REL else ():
-        section = file.sections[table.info]
-        if section.name.startswith(".debug_") and not section.flags & elf.SHF_COMPRESSED:
-            for offset, kind, symbol, addend in file.relocations(table):
-                size = elf.DYNAMIC_RELOCATION_SIZES.get(kind, 0)
-                if symbol and size and offset + size <= section.size:
-                    start = section.offset + offset
-                    data[start : start + size] = (symbol.address + addend).to_bytes(size, "little")
-    return data
-
-
 def _read(file: ElfFile) -> list[_Span]:
-    parsed = ELFFile(io.BytesIO(_relocated(file)))
-    size = sum(section.data_size for section in parsed.iter_sections() if section.name.startswith((".debug", ".eh_")))
-    if size > MAX_DWARF_GROWTH * len(file.extent) or any(each.name.startswith(".zdebug") for each in file.sections):
-        return []
-    dwarf = parsed.get_dwarf_info(relocate_dwarf_sections=False, follow_links=False)
+    dwarf, size = open_dwarf(file)
     units = [_Unit(dwarf, unit) for unit in dwarf.iter_CUs()]
     spans = sorted(_at_most(size, (span for unit in units for span in unit.lines())))
     return _with_callers(spans, (call for unit in units for call in unit.library_calls()), size)

@@ -15,6 +15,7 @@ from hsaref.codeobject.extent import Extent, FileRange
 from hsaref.codeobject.kernels import KernelInfo, Variable, descriptor_of, is_kernel
 from hsaref.codeobject.lookup import Kernels
 from hsaref.codeobject.metadata import Metadata
+from hsaref.codeobject.signatures import Signatures
 from hsaref.codeobject.targets import Target
 from hsaref.codeobject.validate import check_structure, validate
 from hsaref.records.report import SourceLine
@@ -43,12 +44,14 @@ class CodeObject:
         return f"<CodeObject v{self.version} for {self.target}, {len(self.data)} bytes>"
 
     def __bytes__(self) -> bytes:
+        files.check_unchanged(self._extent)
         return bytes(self.data)
 
     def __reduce__(self) -> tuple[type[CodeObject], tuple[bytes]]:
         return CodeObject, (bytes(self),)
 
     def save(self, path: str | os.PathLike[str]) -> None:
+        files.check_unchanged(self._extent)
         files.write(path, self.data)
 
     @cached_property
@@ -108,10 +111,12 @@ class CodeObject:
 
     @cached_property
     def kernels(self) -> Kernels:
+        files.check_unchanged(self._extent)
         symbols = [symbol for symbol in self.data_symbols if is_kernel(symbol)]
         names = self._metadata.kernel_names([symbol.name for symbol in symbols])
+        signatures = Signatures(self.elf)
         return Kernels(
-            (name, KernelInfo(self.elf, self.target, symbol, name, self._metadata))
+            (name, KernelInfo(self.elf, self.target, symbol, name, self._metadata, signatures))
             for symbol, name in zip(symbols, names, strict=True)
         )
 
@@ -140,6 +145,7 @@ class CodeObject:
 
     def validate(self) -> None:
         """Raise unless a loader can take this object without harm. The error names the field at fault."""
+        files.check_unchanged(self._extent)
         if not self._valid:
             validate(self.elf)
             self._valid = True

@@ -4,14 +4,17 @@ import functools
 import hashlib
 import re
 import tempfile
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import NamedTuple
 
 from hsaref.codeobject import CodeObject, Target
-from hsaref.compiler import cache, device_libs, host_headers
+from hsaref.codeobject.parameters import lacks_types
+from hsaref.codeobject.signatures import Signature, with_signatures
+from hsaref.compiler import cache, device_libs, host_headers, signatures
 from hsaref.compiler.atomics import with_atomics_marked
 from hsaref.compiler.prelude import INCLUDE, clashing_names, prelude, shielded
-from hsaref.compiler.toolchain import Toolchain, fingerprint, run
+from hsaref.compiler.toolchain import Toolchain, fingerprint, identity, run
 from hsaref.errors import CompileError
 
 _TRIPLE = ("-target", "amdgcn-amd-amdhsa")
@@ -23,6 +26,7 @@ _LANGUAGE_FLAGS = {
     "llvm": "-x ir",
     "asm": "-x assembler",
 }
+_HIDES_TYPES = {"opencl": r"\b(typedef|enum|struct)\b", "hip": r'\bextern\s*"C"|\benum\b'}
 
 
 class Build(NamedTuple):
@@ -59,7 +63,7 @@ def _build(job: Build) -> bytes:
     if key and (data := cache.read(key)):
         return data
     with tempfile.TemporaryDirectory(prefix="hsaref-") as folder:
-        data = _compile_and_link(job, Path(folder))
+        data = _compile_with_types(job, Path(folder))
     if key and key == _cache_key(job):  # or else a file changed while we were compiling
         cache.write(key, data)
     return data
@@ -71,9 +75,9 @@ def _cache_key(job: Build) -> str | None:
     if re.search(r"\.(include|incbin)\b|__(DATE|TIME|TIMESTAMP)__", job.text + expanded):
         return None
     named_by_flags = [(job.folder or Path()) / re.split("[=@]", flag)[-1] for flag in job.flags if len(flag) < 255]
-    files = [Path(job.toolchain.clang[0]), Path(job.toolchain.lld[0]), *device_libs.find_device_libs()]
+    libraries = [fingerprint(path) for path in device_libs.find_device_libs()]
     inputs = [path.read_bytes() for path in named_by_flags if path.is_file()]
-    parts = (job, expanded, inputs, [fingerprint(path) for path in files], _own_digest())
+    parts = (job, expanded, inputs, identity(job.toolchain, job.folder), libraries, _own_digest())
     return hashlib.sha256(ascii(parts).encode()).hexdigest()
 
 
@@ -81,8 +85,9 @@ def _reads_other_files(job: Build) -> bool:
     """If so, only the preprocessor can tell which: a new file may even hide one that was found before."""
     if job.language == "llvm":
         return False
-    # Unless told of other folders, the compiler finds <headers> only among its own and ours.
-    text = job.text if job.include_dirs or job.flags else re.sub(r"#\s*include\s*<\w[\w/]*(\.h)?>", "", job.text)
+    # Unless it is told of other folders, as a wrapper may do, the compiler finds <headers> only among its own and ours.
+    other_folders = job.include_dirs or job.flags or not job.toolchain.from_wheel
+    text = job.text if other_folders else re.sub(r"#\s*include\s*<\w[\w/]*(\.h)?>", "", job.text)
     return bool(re.search(r"include|embed|import|imacros|@", " ".join((text, *job.flags, *job.defines))))
 
 
@@ -103,6 +108,42 @@ def _is_preprocessed(job: Build) -> bool:
     if job.language == "asm":
         return bool(job.defines or re.search(r"^\s*#\s*(include|define|if|ifdef|ifndef)\b", job.text, re.MULTILINE))
     return job.language != "llvm"
+
+
+def _compile_with_types(job: Build, scratch: Path) -> bytes:
+    """The code object, with a record of its kernels' types if their names and metadata don't give them all."""
+    with ThreadPoolExecutor(1) as pool:
+        # Where the record is likely to be needed, it is made meanwhile, and so adds little to the wait.
+        likely = re.search(_HIDES_TYPES[job.language], job.text) if job.language in _HIDES_TYPES else None
+        early = pool.submit(_signatures, job, scratch) if likely else None
+        code = CodeObject(_compile_and_link(job, scratch))
+        _check_formats(job, code)
+        if early:
+            found = early.result()
+        elif job.language != "asm" and any(map(lacks_types, code.kernels.values())):
+            found = _signatures(job, scratch)
+        else:
+            found = {}
+    return with_signatures(code.elf, found) if found else bytes(code)
+
+
+def _check_formats(job: Build, code: CodeObject) -> None:
+    """LLVM keeps one argument for each conversion of an OpenCL printf, so with a * the output would be cut short."""
+    for entry in code.metadata.get("amdhsa.printf", ()) if job.language == "opencl" else ():
+        if conversion := re.search(r"%[-+ #0-9.]*\*", entry.replace("%%", "")):
+            problem = f"printf has {conversion[0]}, which LLVM miscompiles in OpenCL"
+            raise CompileError(f"{job.filename}: {problem}: write the width and the precision into the format")
+
+
+def _signatures(job: Build, scratch: Path) -> dict[str, Signature]:
+    if job.language == "llvm":
+        return signatures.from_definitions(job.text)
+    # Under -g, LLVM makes other machine code for most kernels. So only this extra run has it, and stops at the IR.
+    ir = scratch / "types.ll"
+    output = ["-g", "-w", "-S", "-emit-llvm", "-Xclang", "-disable-llvm-passes", "-o", str(ir)]
+    flags = tuple(flag for flag in job.flags if "save-temps" not in flag)  # Both runs would write the same files.
+    _compile_with_prelude(job._replace(flags=flags), output)
+    return signatures.from_debug_metadata(ir.read_text(encoding="utf-8", errors="replace"))
 
 
 def _compile_and_link(job: Build, scratch: Path) -> bytes:

@@ -21,6 +21,7 @@ class Toolchain(NamedTuple):
 
     clang: tuple[str, ...]
     lld: tuple[str, ...]
+    from_wheel: bool = False
 
 
 def find_toolchain(clang: str | os.PathLike[str] | None) -> Toolchain:
@@ -49,11 +50,15 @@ def _ziglang() -> Toolchain:
         raise CompileError(
             f"compiling needs the ziglang wheel, or a clang named by clang=: {how_to_install('compile')}"
         )
-    return Toolchain((zig, "clang", "-resource-dir", str(folder / "lib")), (zig, "ld.lld"))
+    return Toolchain((zig, "clang", "-resource-dir", str(folder / "lib")), (zig, "ld.lld"), from_wheel=True)
 
 
 def run(command: Sequence[str], stdin: bytes = b"", folder: Path | None = None) -> bytes:
     """Run a tool and return its output. If it fails, its messages are the error."""
+    return _finish(command, stdin, folder).stdout
+
+
+def _finish(command: Sequence[str], stdin: bytes, folder: Path | None) -> subprocess.CompletedProcess[bytes]:
     environment = {name: value for name, value in os.environ.items() if name not in _IGNORED_VARIABLES}
     with PromptInterrupt():  # An alarm's TimeoutError is an OSError too.
         try:
@@ -63,7 +68,23 @@ def run(command: Sequence[str], stdin: bytes = b"", folder: Path | None = None) 
     if result.returncode:
         messages = result.stderr.decode(errors="replace").replace("\r\n", "\n").strip()
         raise CompileError(messages or f"{command[0]} ended with status {result.returncode} and no message")
-    return result.stdout
+    return result
+
+
+def identity(toolchain: Toolchain, folder: Path | None) -> object:
+    """Something that changes when the tools do.
+
+    A named compiler may be a wrapper that stays the same while what it starts changes. So it is asked what it would
+    run, which shows the real program, its version and any flags that the wrapper adds.
+    """
+    programs = [toolchain.clang[0], toolchain.lld[0]]
+    answers = b""
+    if not toolchain.from_wheel:
+        dry_run = ["-###", "-target", "amdgcn-amd-amdhsa", "-nogpulib", "-x", "cl", "-c", "-", "-o", "kernel.o"]
+        answers = _finish([*toolchain.clang, *dry_run], b"", folder).stderr + run([*toolchain.lld, "--version"])
+    words = [re.sub(rb"\\(.)", rb"\1", word) for word in re.findall(rb'"((?:[^"\\]|\\.)+)"', answers)]
+    named = [os.path.join(folder or "", os.fsdecode(word)) for word in words if word != b"kernel.o"]
+    return answers, [fingerprint(Path(name)) for name in (*programs, *named) if os.path.isfile(name)]
 
 
 def fingerprint(path: Path) -> tuple[str, int, int]:

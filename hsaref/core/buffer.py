@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
+from hsaref.abi.byte_order import little_endian
 from hsaref.abi.status import Status
 from hsaref.core.resource import Resource, Using, hold, release
 from hsaref.core.selection import Selection, neighbourhoods, runs
@@ -341,14 +342,17 @@ def as_dtype(dtype: DTypeLike) -> np.dtype[Any]:
         raise HsaError(Status.ERROR_INVALID_ARGUMENT, str(error)) from None
     if found.hasobject or not found.itemsize:
         raise HsaError(Status.ERROR_INVALID_ARGUMENT, f"a buffer cannot hold elements of dtype {found}")
-    return found if found.isnative else found.newbyteorder("=")
+    return little_endian(found)
 
 
 def as_array(data: Any, dtype: DTypeLike | None = None) -> NDArray[Any]:
     try:
         if isinstance(data, bytes | bytearray | memoryview):
-            return np.frombuffer(bytes(data), np.uint8 if dtype is None else as_dtype(dtype))
-        array = np.asarray(data, None if dtype is None else as_dtype(dtype))
+            # Bytes are in the order that the dtype states. Checking it first teaches numpy the names of ml_dtypes.
+            as_dtype(stated := np.uint8 if dtype is None else dtype)
+            array = np.frombuffer(bytes(data), stated)
+        else:
+            array = np.asarray(data, None if dtype is None else as_dtype(dtype))
     except (TypeError, ValueError, OverflowError) as error:
         raise HsaError(Status.ERROR_INVALID_ARGUMENT, f"the data cannot go into a buffer: {error}") from None
     return array.astype(as_dtype(array.dtype), copy=False)

@@ -6,6 +6,7 @@ import re
 import threading
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import ExitStack
 from functools import cached_property
 from numbers import Integral
 from typing import TYPE_CHECKING, Self
@@ -20,6 +21,7 @@ from hsaref.codeobject.targets import choose, choose_each
 from hsaref.core.agent import Agent
 from hsaref.core.buffer import Buffer
 from hsaref.errors import HsaError
+from hsaref.hip.constructors import kernels_of_kind, run_kernels
 from hsaref.hip.functions import Function
 from hsaref.hip.registrations import Registration, read_registrations
 from hsaref.hip.textures import Texture
@@ -88,10 +90,11 @@ class Code(ABC):
         return list({each.name: None for each in variables if each.defined and not is_compilers_own(each.name)})
 
     def close(self) -> None:
-        """Unload it, and forget what was registered for it. Kernels in flight finish."""
+        """Run its destructors, unload it, and forget what was registered for it. Kernels in flight finish."""
         self.closed = True
-        for fat_binary in self.fat_binaries:
-            fat_binary._unload()
+        with ExitStack() as stack:  # A destructor's fault must not leave the others loaded.
+            for fat_binary in self.fat_binaries:
+                stack.callback(fat_binary._unload)
 
     unload = close
 
@@ -177,15 +180,36 @@ class FatBinary(Code):
         with self._lock:
             self._check_loaded()
             if agent not in self._executables:
-                self._executables[agent] = self._load(choose(self.entries, agent.target), agent)
+                code = choose(self.entries, agent.target)
+                executable = self._load(code, agent)
+                try:
+                    run_kernels(kernels_of_kind(code, "init"), executable, agent)
+                except BaseException:
+                    self.platform.cache.release(executable)
+                    raise
+                self._executables[agent] = executable
             return self._executables[agent]
 
     def _unload(self) -> None:
         with self._lock:
             self.closed = True
             executables, self._executables = self._executables, {}
-            for executable in executables.values():
-                self.platform.cache.release(executable)
+        with ExitStack() as stack:
+            stack.callback(self._forget)
+            for agent, executable in executables.items():
+                stack.callback(self.platform.cache.release, executable)
+                stack.callback(self._run_destructors, executable, agent)
+
+    def _run_destructors(self, executable: Executable, agent: Agent) -> None:
+        names = kernels_of_kind(choose(self.entries, agent.target), "fini")
+        if names and not executable.closed:
+            # Kernels in flight may still use what is to be destroyed. A stream that has stopped runs no more.
+            for stream in self.platform._streams:
+                if stream.device is agent and stream.queue.error is None:
+                    stream.synchronize()
+            run_kernels(names, executable, agent)
+
+    def _forget(self) -> None:
         with self.platform._lock:
             self.platform._forget_symbols(self)
             for memory in self._managed.values():

@@ -25,6 +25,7 @@ from hsaref.hip.functions import Function
 from hsaref.hip.streams import Stream
 
 if TYPE_CHECKING:
+    from hsaref.codeobject.parameters import Parameter
     from hsaref.core.agent import Agent
     from hsaref.core.buffer import Buffer
     from hsaref.core.dispatch import Dispatch
@@ -222,11 +223,17 @@ class Platform:
         size = max((each.offset + each.size for each in function.kernargs), default=0)
         if not size <= len(call.arguments) <= align_up(size, function.info.kernarg_align):
             raise _invalid(f"{function!r} takes {size} bytes of arguments, and {len(call.arguments)} were set up")
+        parameters = function.kernel._facts.layout.parameters
         args: list[Any] = []
-        for each in function.kernargs:
+        for position, each in enumerate(function.kernargs):
             data, value = bytes(call.arguments[each.offset : each.offset + each.size]), call.values.get(each.offset)
-            # A buffer is passed as itself, so that the queue keeps it until the kernel ends.
-            args.append(value if hasattr(value, "address") and encoders.own_bytes(value) == data else data)
+            is_whole = each.offset in call.values and encoders.own_bytes(value) == data
+            is_number = encoders.as_number(value) is not None
+            # A struct or a vector may be set up in parts, but a number or a pointer is one value.
+            if is_number and len(encoders.own_bytes(value) or b"") != each.size and _is_one_value(parameters[position]):
+                raise _invalid(f"argument {position} of {function!r} takes {each.size} bytes, and {value!r} was set up")
+            # A value that is passed as itself is checked against its type, and a buffer is kept until the kernel ends.
+            args.append(value if is_whole else data)
         return function.launch(call.blocks, call.threads, args, shared_memory=call.shared_memory, stream=call.stream)
 
     def _latest_call(self) -> Call:
@@ -285,6 +292,10 @@ class Platform:
             self._streams = tuple(each for each in self._streams if each is not stream)
             if self._default_streams.get(stream.device) is stream:
                 del self._default_streams[stream.device]
+
+
+def _is_one_value(parameter: Parameter) -> bool:
+    return parameter.is_pointer or (parameter.number is not None and not parameter.number.lanes)
 
 
 def _invalid(message: str) -> HsaError:

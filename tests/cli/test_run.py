@@ -67,6 +67,49 @@ def test_every_kind_of_argument():
     assert result["buffers"][0]["values"] == [[2.5, 7], [0.5, "inf"]]
 
 
+@pytest.mark.parametrize("number", ["2", "2.0", "2.f", "+2e0", "0x2", "int32:2", "float64:2", "bfloat16:2", "two.npy"])
+def test_a_number_is_converted_by_value(number):
+    np.save("two.npy", 2)
+    assert run_json(f"{SAXPY} {number} 4")["buffers"][0]["values"] == [2, 4, 6, 8]
+
+
+@pytest.mark.parametrize(("grid", "shape"), [("4,2", [4, 2]), ("'4 X 2'", [4, 2]), ("1_024", [1024])])
+def test_ways_to_write_a_size(grid, shape):
+    assert run_json(f"{SAXPY} 2 0 --grid {grid}")["grid"] == shape
+
+
+def test_a_whole_number_is_exact_however_it_is_written():
+    Path("put.cl").write_text("kernel void put(global long *x, long n) { *x = n; }")
+    result = run_json("put --grid 1 zeros:int64:1 9.007199254740993e15", file="put.cl")
+    assert result["buffers"][0]["values"] == [2**53 + 1]
+
+
+def test_a_define_for_a_code_object_is_refused():
+    hsaref.compile(SOURCE, "opencl").save("k.hsaco")
+    assert "are for source" in run(f"{SAXPY} 2 4 -D EXTRA=1", file="k.hsaco").stderr
+
+
+@pytest.mark.parametrize(
+    ("dtype", "c_type", "two"),
+    [("float8_e5m2", "uchar", 0x40), ("float8_e4m3fnuz", "uchar", 0x48), ("bfloat16", "ushort", 0x4000)],
+)
+def test_a_saved_array_of_ml_dtypes_can_be_read(dtype, c_type, two):
+    Path("put.cl").write_text(f"kernel void put(global {c_type} *y, int at) {{ y[at] = {two}; }}")
+    run_json(f"put --grid 1 zeros:{dtype}:3 0 --save y=y.npy", file="put.cl")
+    assert np.load("y.npy").view(dtype).tolist() == [2, 0, 0]
+    [buffer] = run_json("put --grid 1 y.npy 2", file="put.cl")["buffers"]
+    assert (buffer["dtype"], buffer["values"]) == (dtype, [2, 0, 2])
+
+
+def test_constructors_run_first():
+    Path("k.hip").write_text("""
+        struct Seed { int value; __device__ Seed() { *(volatile int *)&value = 41; } };
+        __device__ Seed seed;
+        __global__ void get(int *x) { *x = seed.value; }""")
+    hsaref.compile(Path("k.hip"), flags=["-fgpu-allow-device-init"]).save("k.hsaco")
+    assert run_json("get --grid 1 zeros:int32:1", file="k.hsaco")["buffers"][0]["values"] == [41]
+
+
 def test_saving_overwrites_nothing_unasked():
     assert run(f"{SAXPY} 1 4 --save y=out.npy").exit_code == 0
     refused = run(f"{SAXPY} 2 4 -o 0=out.npy")
@@ -87,6 +130,18 @@ def test_saving_overwrites_nothing_unasked():
         (f"{SAXPY} 2 uint8:256", "out of bounds"),
         (f"{SAXPY} 2 u8:1", "not a clear type"),
         (f"{SAXPY} 2 4 --grid 4y4", "not a size"),
+        (f"{SAXPY} 2 4 --grid 1,024", "write 1024 or 1x24"),
+        (f"{SAXPY} 2 4 --workgroup 128,128", "write 128128 or 128x128"),
+        (f"{SAXPY} 2 4 --grid 0x100", "decimal digits"),
+        (f"{SAXPY} 2,5 4", "write a number as"),
+        (f"{SAXPY} 2 1,024", "write a number as"),
+        (f"{SAXPY} 2 1.000", "write 1000 or 1"),
+        (f"{SAXPY} 1e400 4", "so large"),
+        (f"{SAXPY} bfloat16:1e39 4", "cannot hold"),
+        (f"{SAXPY} float8_e4m3fn:1000 4", "cannot hold"),
+        ("saxpy --grid 4 zeros:float32:1,024 x.npy 2 4", "write 1024 or 1x24"),
+        ("saxpy --grid 4 zeros:float64:4 x.npy 2 4", "points to float32"),
+        ("kinds --grid 1 zeros:float64:4 2 1,7 1 lds:4 null", "give its type"),
         (f"{SAXPY} 2 4 -o a=a.npy", "the buffers are 0 (y), 1 (x)"),
         (f"{SAXPY} 2 4 -o x=./out.npy", "twice"),
         (f"{SAXPY} 2 4 -o x=nowhere/x.npy", "folder"),

@@ -3,6 +3,7 @@ import enum
 import struct
 from types import SimpleNamespace
 
+import ml_dtypes
 import numpy as np
 import pytest
 
@@ -58,8 +59,8 @@ amdhsa.kernels:
 
 
 @pytest.mark.parametrize("before", ["", 'extern "C"'])
-def test_saxpy_packs_with_or_without_known_types(before):
-    packed = hip("float *y, const float *x, float a, int n", before).pack([POINTER, None, 2.0, 1000])
+def test_saxpy_packs_with_or_without_a_mangled_name(before):
+    packed = hip("float *y, const float *x, float a, int n", before).pack([POINTER, None, 2, 1000.0])
     assert packed == (POINTER_BYTES + bytes(8) + bytes.fromhex("00000040 e8030000"), 0)
 
 
@@ -77,6 +78,19 @@ class Colour(enum.IntEnum):
         ("float", np.float32(1), "0000803f"),
         ("float", np.array(1, ">f4"), "0000803f"),
         ("float", b"abcd", "61626364"),
+        ("float", np.int32(2), "00000040"),
+        ("float", np.float64(2), "00000040"),
+        ("float", np.array([2]), "00000040"),
+        ("float", ctypes.c_int(2), "00000040"),
+        ("float", ml_dtypes.bfloat16(2), "00000040"),
+        ("float", np.uint32(0x7FA00001).view("f4"), "0100a07f"),
+        ("half", np.uint16(1), "003c"),
+        ("long", np.float64(2), "0200000000000000"),
+        ("long", np.array(2**63 - 1, ">u8"), "ffffffffffffff7f"),
+        ("int", np.True_, "01000000"),
+        ("float2", np.array([1, 2]), "0000803f00000040"),
+        ("float2", np.complex64(1 + 2j), "0000803f00000040"),
+        ("float2", (ctypes.c_int * 2)(1, 2), "0000803f00000040"),
         ("double", -2, "00000000000000c0"),
         ("half", 1, "003c"),
         ("char", -128, "80"),
@@ -116,7 +130,18 @@ def test_a_template_kernel_has_types():
         ("int n", float("nan"), "whole numbers"),
         ("float n", 1e39, "32-bit float"),
         ("half n", 70000, "16-bit float"),
-        ("float n", np.float64(1), "takes 4 bytes, and was given a numpy.float64 of 8"),
+        ("float n", np.float64(1e39), "32-bit float"),
+        ("int n", np.float32(2.5), "whole numbers"),
+        ("int n", np.uint32(2**31), "from -2147483648 to 2147483647"),
+        ("double n", np.complex64(1), "numpy.complex64"),
+        ("double n", np.ones(2, "f4"), r"an array float32\[2\]"),
+        ("long n", None, "a pointer"),
+        ("float2 n", np.float64(1), "2 elements"),
+        ("float2 n", POINTER, "a pointer"),
+        ("global float *n", np.zeros(()), "to_device"),
+        ("global float *n", np.zeros((), "u8"), "to_device"),
+        ("global float *n", np.float64(0), "is a pointer"),
+        ("local float *n", np.int32(64), "Lds"),
         ("int n", b"abc", "takes 4 bytes"),
         ("int n", "1", "type str"),
         ("int n", POINTER, "a pointer"),
@@ -134,6 +159,69 @@ def test_a_template_kernel_has_types():
 def test_a_bad_value_is_refused_by_name(parameter, value, message):
     with pytest.raises(hsaref.HsaError, match=rf"kernel k: argument 1 \(\S+ n\) .*{message}"):
         opencl(f"int first, {parameter}").pack([0, value])
+
+
+def pack_buffer(layout, pointee, dtype):
+    space = "global " if layout is opencl else ""
+    buffer = SimpleNamespace(address=POINTER.address, dtype=np.dtype(dtype))
+    return layout(f"{space}{pointee} *p").pack([buffer]).data[:8]
+
+
+@pytest.mark.parametrize("layout", [opencl, hip])
+@pytest.mark.parametrize(
+    ("pointee", "dtype", "wanted"),
+    [
+        ("const float", "f8", "float32"),
+        ("volatile float", "i4", "float32"),
+        ("float", "i1", "float32"),
+        ("int", "i8", "int32"),
+        ("int", "f4", "int32"),
+        ("double", "c8", "float64"),
+        ("unsigned char", "i8", "uint8"),
+        ("half", ml_dtypes.bfloat16, "float16"),
+        ("float4", "f8", "float32"),
+    ],
+)
+def test_a_buffer_of_other_elements_is_refused(layout, pointee, dtype, wanted):
+    with pytest.raises(hsaref.HsaError, match=f"points to {wanted}, and was given a Buffer of {np.dtype(dtype)}"):
+        pack_buffer(layout, pointee, dtype)
+
+
+@pytest.mark.parametrize("layout", [opencl, hip])
+@pytest.mark.parametrize(
+    ("pointee", "dtype"),
+    [
+        ("float", "u1"),
+        ("float", "f4,f4"),
+        ("int", "u4"),
+        ("void", "f8"),
+        ("char", "f8"),
+        ("float2", "c8"),
+        ("float4", "f4"),
+        ("unsigned char", "?"),
+        ("unsigned char", ml_dtypes.float8_e5m2),
+        ("unsigned short", ml_dtypes.bfloat16),
+    ],
+)
+def test_a_buffer_whose_bits_are_meant_passes(layout, pointee, dtype):
+    assert pack_buffer(layout, pointee, dtype) == POINTER_BYTES
+
+
+def test_a_pointer_to_a_struct_takes_any_buffer():
+    buffer = SimpleNamespace(address=POINTER.address, dtype=np.dtype("f8"))
+    assert hip("S *p", 'struct S { int a; }; extern "C"').pack([buffer]).data[:8] == POINTER_BYTES
+
+
+class BigEndian(ctypes.BigEndianStructure):
+    _fields_ = [("tag", ctypes.c_byte), ("v", ctypes.c_float * 2)]
+
+
+@pytest.mark.parametrize(
+    "record", [BigEndian(1, (2, 3)), np.array((1, [2, 3]), np.dtype([("tag", "i1"), ("v", ">f4", 2)], align=True))]
+)
+def test_a_big_endian_record_is_swapped(record):
+    layout = hip("S s", "struct S { char tag; float v[2]; };")
+    assert layout.pack([record]).data[:12] == struct.pack("<b3x2f", 1, 2, 3)
 
 
 def test_a_wrong_count_lists_the_parameters():
@@ -203,7 +291,7 @@ def test_old_versions_have_global_offsets(version, tmp_path):
 def test_a_partial_unaligned_hidden_block():
     fields = [("by_value", 0, 1), ("hidden_group_size_x", 201, 2), ("hidden_block_count_x", 203, 4)]
     layout = assembly(208, [*fields, ("hidden_queue_ptr", 207, 8)])
-    data = layout.pack([7], (640, 1, 1), (64, 1, 1), hidden={"hidden_queue_ptr": POINTER}).data
+    data = layout.pack([np.int8(7)], (640, 1, 1), (64, 1, 1), hidden={"hidden_queue_ptr": POINTER}).data
     assert data == b"\7" + bytes(200) + bytes.fromhex("4000 0a000000 00")
 
 

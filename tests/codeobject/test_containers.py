@@ -2,13 +2,16 @@ import mmap
 import os
 import struct
 import subprocess
+import sys
 import zipfile
 
 import msgpack
 import pytest
+from click.testing import CliRunner
 
 import hsaref
 from hsaref import CodeObject, code_objects
+from hsaref.cli import main
 from hsaref.codeobject import files, unpack
 from hsaref.codeobject.containers import Scan, first_bundle
 from hsaref.codeobject.host import HostBinary
@@ -155,6 +158,28 @@ def test_a_folder_gives_each_file_once(tmp_path):
     (tmp_path / "README").write_text("text")
     (tmp_path / "elf32").write_bytes(patched(host_object({}), 4, "B", 1))
     assert [code.file_range.path.name for code in code_objects(tmp_path)] == ["libk.so.1"] * 2
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="other systems allow no path so long")
+def test_a_folder_deeper_than_pythons_recursion_limit(tmp_path):
+    (tmp_path / "k.hsaco").write_bytes(linked())
+    deepest = tmp_path.joinpath(*"d" * 1100)
+    try:
+        assert CliRunner().invoke(main, ["extract", str(tmp_path / "k.hsaco"), "-o", str(deepest)]).exit_code == 0
+        assert [bytes(code) for code in code_objects(tmp_path / "d")] == [linked()]
+    finally:
+        subprocess.run(["rm", "-rf", tmp_path / "d"], check=True)  # pytest's own removal recurses.
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="a mapped file cannot be overwritten")
+def test_a_mapped_file_that_is_overwritten_is_not_loaded(tmp_path):
+    path = tmp_path / "large.hsaco"
+    path.write_bytes(linked().ljust(5 << 20, b"\0"))
+    [code] = code_objects(path)
+    code.validate()
+    path.write_bytes(linked(target="gfx90a"))
+    with pytest.raises(hsaref.HsaError, match="overwritten after it was opened"):
+        code.validate()
 
 
 def test_a_host_binary_without_gpu_code_has_none():

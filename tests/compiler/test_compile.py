@@ -1,4 +1,5 @@
 import os
+import sys
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -163,6 +164,28 @@ def test_the_cache_follows_files_beside_the_source(language, source, flags, incl
     for name in ("aa", "bb"):
         (tmp_path / "part").write_text(included.format(name))
         assert names(tmp_path / "main", language, flags=flags) == [name]
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="the wrappers are shell scripts")
+def test_the_cache_sees_through_a_wrapper(tmp_path):
+    wrapper, inner, header = tmp_path / "clang", tmp_path / "inner", tmp_path / "name.h"
+
+    def start(script, command):
+        script.write_text(f'#!/bin/sh\nexec {command} "$@"\n')
+        script.chmod(0o755)
+
+    start(wrapper, f'"{inner}"')
+    for flags, name in [("-DNAME=aa", "aa"), ("-DNAME=bb", "bb"), *((f'-include "{header}"', x) for x in ("c", "dd"))]:
+        header.write_text(f"#define NAME {name}")
+        start(inner, f'"{sys.executable}" -m ziglang clang {flags}')
+        assert names("kernel void NAME(void) {}", clang=wrapper, headers=False) == [name]
+
+
+def test_an_opencl_printf_that_would_lose_arguments_is_refused():
+    source = 'kernel void k(int n) {{ printf("{}", n, n); }}'
+    assert names(source.format("%d %%* %d")) == ["k"]
+    with pytest.raises(hsaref.CompileError, match=r"printf has %-8\.\*"):
+        names(source.format("%-8.*d"))
 
 
 def test_a_damaged_or_unwritable_cache_does_no_harm(cache_folder, monkeypatch):

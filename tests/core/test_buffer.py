@@ -282,3 +282,9 @@ def test_an_asynchronous_copy_waits_and_keeps_its_source(runtime, gpu):
     gate.store(0)
     copied.wait()
     assert target.numpy().tolist() == [1, 2, 3]
+
+
+def test_big_endian_data_keeps_its_values(gpu):
+    records = np.array([([2, 3],)], [("position", ">f4", 2)])
+    assert bytes(gpu.to_device(records)) == np.array([2, 3], "<f4").tobytes()
+    assert bytes(gpu.to_device(b"\0\0\0\7", ">u4")) == b"\7\0\0\0"

@@ -67,7 +67,7 @@ def test_closed_and_foreign_objects_are_refused(runtime, gpu, queue):
     with raises("INCOMPATIBLE_ARGUMENTS", "loaded for GPU 0"):
         runtime.gpus[1].create_queue().dispatch(put, 1, 1, [x, 1])
     with hsaref.open("sim") as other, raises("INVALID_ARGUMENT", "another runtime"):
-        queue.dispatch(put, 1, 1, [other.gpus[0].zeros(1), 1])
+        queue.dispatch(put, 1, 1, [other.gpus[0].zeros(1, "i4"), 1])
     put.executable.close()
     with raises("INVALID_EXECUTABLE", "closed"):
         queue.dispatch(put, 1, 1, [x, 1])

@@ -46,7 +46,7 @@ def test_freed_host_memory_is_quarantined(runtime):
 
 def test_a_kernarg_block_is_as_large_as_its_kernel_s_segment(runtime, gpu, queue):
     put = kernel(gpu, "put")
-    block = runtime.memory.find(queue.dispatch(put, 1, 1, [gpu.zeros(1), 1]).packet.kernarg_address)
+    block = runtime.memory.find(queue.dispatch(put, 1, 1, [gpu.zeros(1, "i4"), 1]).packet.kernarg_address)
     assert (block.label, block.size) == ("kernarg block", put.info.kernarg_size)
     assert block.scalar_slack >= 64
 
