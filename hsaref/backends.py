@@ -22,8 +22,8 @@ def open(
     """A runtime: "sim" for the simulator, or "hw" for the real ROCr. Close it, or use it in a `with` block.
 
     `timeout` is the limit in seconds for each wait that is given none. The simulator's options are `target`, `gpus`,
-    `gpu_memory`, `checks`, `collect`, `suppress` and `seed`. With `virtual_gpu=True`, "hw" takes those too, and runs
-    ROCr on a simulated GPU.
+    `gpu_memory`, `checks`, `collect`, `suppress`, `seed` and `engine`. With `virtual_gpu=True`, "hw" takes those too,
+    and runs ROCr on a simulated GPU.
     """
     if not isinstance(backend, str) or backend not in _RUNTIMES:
         raise Error(f"there is no backend {backend!r}; use {' or '.join(map(repr, _RUNTIMES))}")

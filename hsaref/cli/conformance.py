@@ -10,6 +10,7 @@ import click
 
 import hsaref
 from hsaref.cli import output, reports
+from hsaref.cli.options import engine as engine_option
 from hsaref.errors import Error, how_to_install
 from hsaref.text import counted
 
@@ -26,10 +27,12 @@ _REPORT = click.Path(exists=True, dir_okay=False, path_type=Path)
 @click.option("-o", "--output", "stem", metavar="NAME", help="Write NAME.json and NAME.xml.")
 @click.option("--compare", nargs=2, type=_REPORT, metavar="A.json B.json", help="List how two runs differ instead.")
 @click.argument("pytest_args", nargs=-1, metavar="[-- PYTEST_OPTIONS]")
+@engine_option
 def command(
     backend: str | None,
     virtual_gpu: bool,
     target: str | None,
+    engine: str | None,
     risky: bool,
     keywords: str | None,
     workers: int | None,
@@ -45,6 +48,7 @@ def command(
     options = [f"--hsaref-backend={backend or ('hw' if virtual_gpu else 'sim')}"]
     options += ["--hsaref-virtual-gpu"] if virtual_gpu else []
     options += [f"--hsaref-target={target}"] if target else []
+    options += [f"--hsaref-engine={engine}"] if engine else []
     options += ["--hsaref-risky"] if risky else []
     options += ["-k", keywords] if keywords else []
     options += [f"-n{workers}"] if workers else []

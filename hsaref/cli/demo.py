@@ -7,6 +7,7 @@ import numpy as np
 
 import hsaref
 from hsaref import demo
+from hsaref.cli.options import engine as engine_option
 from hsaref.codeobject.targets import DEFAULT_TARGET
 
 _COUNT = 1000
@@ -17,10 +18,11 @@ _IN_HEX = ("header", "kernel_object", "kernarg_address", "completion_signal")
 
 @click.command("demo")
 @click.option("--target", default=DEFAULT_TARGET, show_default=True, help="The GPU to simulate.")
-def command(target: str) -> None:
+@engine_option
+def command(target: str, engine: str | None) -> None:
     """Run a kernel on a simulated GPU, then catch a bug in another."""
     _, right_source, wrong_source = demo.SOURCE.read_text(encoding="utf-8").split("\n\n")
-    with hsaref.open("sim", target=target) as runtime:
+    with hsaref.open("sim", target=target, engine=engine) as runtime:
         gpu = runtime.gpus[0]
         executable = gpu.load(demo.prebuilt(gpu.name))
         _show(f"1. This kernel's machine code runs on a simulated {gpu.target}:", right_source)

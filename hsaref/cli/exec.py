@@ -10,6 +10,7 @@ from typing import Any
 import click
 
 from hsaref.cli import output
+from hsaref.cli.options import engine as engine_option
 from hsaref.errors import Error
 
 # As for env(1), which keeps them apart from most programs' own.
@@ -26,6 +27,7 @@ _CANNOT_SET_UP, _CANNOT_EXECUTE, _NOT_FOUND = 125, 126, 127
 @click.option("--suppress", multiple=True, metavar="KIND[:KERNEL]", help="Ignore these findings. Takes wildcards.")
 @click.option("--suppress-file", multiple=True, metavar="FILE", help="The same, from a file with one on each line.")
 @click.option("--fail-fast", is_flag=True, help="Stop the kernel at the first finding, as if it had faulted.")
+@engine_option
 def command(
     program: tuple[str, ...],
     target: str | None,

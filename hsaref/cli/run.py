@@ -16,6 +16,7 @@ from numpy.typing import NDArray
 import hsaref
 from hsaref.cli import output
 from hsaref.cli.arrays import save_array
+from hsaref.cli.options import engine as engine_option
 from hsaref.cli.run_arguments import parse_argument, shape_option
 from hsaref.codeobject import CodeObject, code_objects
 from hsaref.codeobject.arguments import ArgumentLayout
@@ -60,6 +61,7 @@ class _Command(click.Command):
 @click.option("-I", "include_dirs", multiple=True, metavar="FOLDER", help="Look here for its headers.")
 @click.option("-O", "optimization", metavar="LEVEL", help="Its optimisation level, 2 by default.")
 @output.json_option
+@engine_option
 def command(file: str, kernel_name: str, arguments: tuple[str, ...], as_json: bool, **options: Any) -> None:
     """Run KERNEL from FILE, a code object, a fat binary or source, and show the buffers that it changed.
 
@@ -144,7 +146,7 @@ def command(file: str, kernel_name: str, arguments: tuple[str, ...], as_json: bo
 
 
 def _open(file: str, options: dict[str, Any]) -> hsaref.Runtime:
-    settings = {name: options[name] for name in ("checks", "seed") if options[name] is not None}
+    settings = {name: options[name] for name in ("checks", "seed", "engine") if options[name] is not None}
     if options["backend"] == "sim":
         settings["target"] = options["target"] or (None if options["language"] else _fitting_target(file))
     return hsaref.open(options["backend"], **settings)

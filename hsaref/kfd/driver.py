@@ -225,6 +225,13 @@ class Driver:
         if index not in self._gpus:
             machine, interrupt = self.machine, self.events.interrupt
             self._gpus[index] = Gpu(
-                index, machine.target, self.memory.space, interrupt, self.observers, self.findings, machine.seed
+                index,
+                machine.target,
+                self.memory.space,
+                interrupt,
+                self.observers,
+                self.findings,
+                machine.seed,
+                machine.engine,
             )
         return self._gpus[index]

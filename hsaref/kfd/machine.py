@@ -9,6 +9,7 @@ from typing import NamedTuple
 from hsaref.abi.status import Status
 from hsaref.codeobject.targets import DEFAULT_TARGET, SIMULATED, Target
 from hsaref.device.findings import Suppression, check_options, suppression_rules
+from hsaref.device.gpu import choose_engine
 from hsaref.errors import Error, HsaError
 
 USUAL_TARGETS = (DEFAULT_TARGET, "gfx90a")
@@ -31,6 +32,7 @@ class Machine(NamedTuple):
     seed: int | None = None
     collect: bool = False
     suppress: tuple[Suppression, ...] = ()
+    engine: str = "reference"
 
     @property
     def product(self) -> str:
@@ -48,13 +50,16 @@ def describe(
     seed: int | None = None,
     collect: bool = False,
     suppress: Iterable[Suppression] = (),
+    engine: str | None = None,
     **unknown: object,
 ) -> Machine:
     if unknown:
         raise Error(f"the virtual GPU has no option {', '.join(unknown)}; it takes {', '.join(Machine._fields)}")
     check_options(checks, seed)
     judging = checks, seed, collect, suppression_rules(suppress)
-    machine = Machine(_simulated(target), gpus, compute_units, gpu_memory, host_visible_memory, *judging)
+    machine = Machine(
+        _simulated(target), gpus, compute_units, gpu_memory, host_visible_memory, *judging, choose_engine(engine)
+    )
     limits = {
         "gpus": (1, MAX_GPUS),
         "compute_units": (1, machine.target.processor.compute_units),

@@ -25,6 +25,11 @@ def pytest_addoption(parser: pytest.Parser) -> None:
     add("--hsaref-virtual-gpu", action="store_true", help="run the real ROCr on a simulated GPU; also --virtual-gpu")
     add("--hsaref-checks", metavar="all|default", help="the simulated GPU's checks; all, unless it is a --virtual-gpu")
     add(
+        "--hsaref-engine",
+        choices=("native", "reference"),
+        help="what runs a simulated GPU's kernels; native by default",
+    )
+    add(
         "--hsaref-seeds", type=int, metavar="N", help="run each test of a GPU in N shuffled orders of waves and packets"
     )
     add(

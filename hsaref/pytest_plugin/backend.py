@@ -38,8 +38,12 @@ class Backend:
                     from hsaref import kfd
 
                     checks = self._options.hsaref_checks or "default"
-                    seed = self._options.hsaref_seed
-                    kfd.install(target=self._options.hsaref_target, gpus=_SIMULATED_GPUS, checks=checks, seed=seed)
+                    options = {
+                        "checks": checks,
+                        "seed": self._options.hsaref_seed,
+                        "engine": self._options.hsaref_engine,
+                    }
+                    kfd.install(target=self._options.hsaref_target, gpus=_SIMULATED_GPUS, **options)
                 self._probe = self.open()
                 self.description = self._describe(self._probe)
             except hsaref.Error as error:
@@ -54,6 +58,7 @@ class Backend:
             "target": self._options.hsaref_target,
             "gpus": _SIMULATED_GPUS,
             "checks": self._options.hsaref_checks or "all",
+            "engine": self._options.hsaref_engine,
             "timeout": self._options.hsaref_timeout,
         }
         return hsaref.open("sim", **(defaults | options))

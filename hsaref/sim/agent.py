@@ -88,7 +88,16 @@ class SimAgent(Agent):
     def device(self) -> Gpu:
         """The simulated GPU behind this agent."""
         runtime = self.runtime
-        return Gpu(self.index, self.target, runtime.memory, None, runtime.observers, runtime._findings, runtime.seed)
+        return Gpu(
+            self.index,
+            self.target,
+            runtime.memory,
+            None,
+            runtime.observers,
+            runtime._findings,
+            runtime.seed,
+            runtime.engine,
+        )
 
     def _list_pools(self) -> list[MemoryPool]:
         infos = [

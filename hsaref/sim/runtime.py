@@ -26,6 +26,7 @@ from hsaref.core.runtime import Runtime
 from hsaref.core.signal import Signal
 from hsaref.core.values import Capability, Isa
 from hsaref.device.findings import Findings, Suppression, check_options
+from hsaref.device.gpu import choose_engine
 from hsaref.device.memory import AddressSpace, Region
 from hsaref.device.observer import Hooks, HostAccess, Observers, call
 from hsaref.device.pages import MAP_FROM
@@ -65,11 +66,13 @@ class SimRuntime(Runtime):
         seed: int | None = None,
         collect: bool = False,
         suppress: Iterable[Suppression] = (),
+        engine: str | None = None,
     ) -> None:
         super().__init__()
         check_options(checks, seed)
         targets = _gpu_targets(target or DEFAULT_TARGET, gpus)
         self.checks = checks
+        self.engine = choose_engine(engine)
         if checks != "all":
             self.capabilities -= {Capability.RACE_REPORTS}
         self.seed = seed = None if seed is None else int(seed)
