@@ -1,4 +1,4 @@
-"""What the checks cost on each benchmark kernel.
+"""What the checks cost on each benchmark kernel, in the reference engine.
 
 The checks that are always on cannot be switched off, so their share is the CPU time spent in the functions that make
 them. That is an upper bound: the engine also needs each access's lowest address and its allocation to carry it out.
@@ -12,20 +12,19 @@ from typing import Any
 from unittest import mock
 
 import click
-from hsaref.device.waves import access
-from hsaref.device.waves.patterns import Pattern
 
 from benchmarks.cases import BENCHMARKS
 from benchmarks.run import simulate
 from hsaref.device.engine import waits
-from hsaref.device.engine.cohort import Cohort
 from hsaref.device.engine.grid import Grid
+from hsaref.device.engine.program import Program
+from hsaref.device.reference import bounds
+from hsaref.device.reference.spans import Span
 
 ALWAYS_ON = (
-    (Pattern, "__init__"),
-    (access, "find_region"),
-    (access, "_check_segment"),
-    (Cohort, "_advance_waits"),
+    (Span, "__init__"),
+    (bounds, "locate"),
+    (Program, "waits_after"),
     (waits, "needs_lds_waits"),
 )
 RUNS = 3

@@ -12,7 +12,6 @@ from click.testing import CliRunner
 
 from benchmarks import cases, goals, run, small_work
 from benchmarks.cases import BENCHMARKS
-from hsaref.device.engine import program
 from tests import tools
 from tests.exec import support
 
@@ -34,10 +33,9 @@ def need(*packages):
 @pytest.mark.parametrize("target", ["gfx90a", "gfx942"])
 @pytest.mark.parametrize("checks", ["default", "all"])
 @pytest.mark.parametrize("name", BENCHMARKS)
-def test_the_simulator_gets_each_kernel_right(name, checks, target, monkeypatch):
+def test_the_simulator_gets_each_kernel_right(name, checks, target):
     if name in ("bilateral", "black_scholes", "causal_softmax", "fft"):
         tools.any_device_libs()
-    monkeypatch.setattr(program, "MUCH_MASKING", 0)  # as at the full size
     timing = run.simulate(name, BENCHMARKS[name].small_size, 1, target, checks=checks)
     assert timing.right
     assert timing.instructions > 0

@@ -13,7 +13,6 @@ DUMPED = 20
 WAVES = 24
 RECORD = 8192
 VECTORS_AT = 128
-STREAM_ROOM = 1 << 17
 # s_setpc_b64 s[66:67], which leads to the dump.
 RETURN = 0xBE801D42
 
@@ -112,5 +111,4 @@ def _kernel(number: int, target: str) -> str:
 
 
 def source(target: str) -> str:
-    """The code ends with the room for streams."""
-    return "".join(_kernel(number, target) for number in range(KERNELS)) + f".text\n.space {STREAM_ROOM}\n"
+    return "".join(_kernel(number, target) for number in range(KERNELS))

@@ -1,6 +1,5 @@
-"""Random instructions on random registers. Waves run together, alone and fused must all give the same."""
+"""Random instructions on random registers. Waves run together, alone and watched must all give the same."""
 
-import re
 import struct
 from collections.abc import Callable
 from functools import cache
@@ -15,7 +14,6 @@ from benchmarks.stress import frame
 from benchmarks.stress.common import Broken
 from benchmarks.stress.frame import RECORD, REGISTERS, VECTORS_AT, WAVES
 from benchmarks.stress.rig import Outcome, Rig
-from hsaref.device.engine.kernel import kernel_at
 from hsaref.device.memory import LDS_APERTURE, SCRATCH_APERTURE
 from hsaref.isa import IllegalInstruction, Opcode, decode, disassemble, opcodes
 from tests.isa import samples as untyped_samples
@@ -24,6 +22,7 @@ samples: Any = untyped_samples
 
 # Each wave's share of the memory that its pointers lead to.
 SHARE = 16384
+STREAM_ROOM = 1 << 17
 S_NOP, S_ENDPGM, S_WAITCNT = 0xBF800000, 0xBF810000, 0xBF8C0000
 MEMORY = ("SMEM", "DS", "FLAT", "GLOBAL", "SCRATCH", "MUBUF", "MTBUF")
 EDGES = [*samples.EDGE_LITERALS, 2, 31, 32, 63, 0x7FFFFFFF, 0xFFFFFFFF, 0x7F800000, 0xFF800000, 0x7FC00000, 0x7F800001]
@@ -121,13 +120,25 @@ class Result(NamedTuple):
     memory: NDArray[np.uint8]
 
 
+class Bystander(hsaref.Observer):
+    """It changes nothing, but the reference engine has to run the waves for it to see them."""
+
+    may_intervene = False
+
+    def on_instruction(self, step: Any) -> None:
+        pass
+
+
 class Streams:
     def __init__(self, rig: Rig) -> None:
         self._rig = rig
         self._executable = rig.gpu.load(hsaref.compile(frame.source(rig.target), language="asm", target=rig.target))
         self.kernels = [self._executable.symbol(f"frame{n}.kd", rig.gpu).address for n in range(frame.KERNELS)]
-        self._code = rig.runtime.memory.find(self._kernel(self.kernels[0]).entry)
-        self._free = self._code.size
+        # An engine works from a copy of a kernel's own code, so streams need memory of their own.
+        self._room = rig.gpu.zeros(STREAM_ROOM, "u1")
+        self._code = rig.runtime.memory.find(self._room.address)
+        self._code.writable, self._code.executable = False, True
+        self._free = 0
         self._table, self._table_bytes = rig.guarded((WAVES + 1) * RECORD, writable=False)
         self._dump, self._dump_bytes = rig.guarded(WAVES * RECORD)
         self._arena, self._arena_bytes = rig.guarded(WAVES * SHARE)
@@ -137,14 +148,11 @@ class Streams:
         constants[:] = self._first_arena[:SHARE]
         self.listing = ""
 
-    def _kernel(self, address: int) -> Any:
-        return kernel_at(self._rig.gpu.device, self._rig.runtime.memory.find(address), address)
-
     def _place(self, code: bytes) -> int:
         """Each stream gets a new address, so that the code around it need not be decoded again."""
         padded = struct.pack("<8I", *[S_ENDPGM] * 8) + code + struct.pack("<9I", *[S_NOP] * 8, frame.RETURN)
         if self._free + len(padded) > self._code.size:
-            self._free = self._code.size - frame.STREAM_ROOM + 64
+            self._free = 0
             self._rig.gpu.device.invalidate_instruction_cache()
         start, self._free = self._free, self._free + len(padded)
         self._code.data[start : self._free] = np.frombuffer(padded, np.uint8)
@@ -204,6 +212,13 @@ class Streams:
         registers = self._dump_bytes.view(np.uint32).reshape(WAVES, -1)[: first + groups].copy()
         return Result(outcome, registers, self._arena_bytes.reshape(WAVES, -1)[: first + groups].copy())
 
+    def _run_watched(self, kernel: int, stream: int, groups: int, size: int) -> Result:
+        self._rig.runtime.add_observer(bystander := Bystander())
+        try:
+            return self._run(kernel, stream, 0, groups, size)
+        finally:
+            self._rig.runtime.remove_observer(bystander)
+
     def try_one(self, random: Random) -> str:
         groups = random.choice([1, 2, 3, 3, 5] * 8 + [WAVES] * 12 + [600 if random.random() < 0.1 else 2])
         size = random.choice([64] * 8 + [1, 40, 100, 256])
@@ -219,10 +234,7 @@ class Streams:
                     if not any(self._strays(kernel, stream, other, size) for other in range(groups) if other != wave):
                         raise
             else:
-                for (pc, _), block in self._kernel(kernel).program.blocks.items():
-                    if pc >= stream:
-                        block.fuse()
-                self._compare(together, self._run(kernel, stream, 0, groups, size), slice(groups), "fused")
+                self._compare(together, self._run_watched(kernel, stream, groups, size), slice(groups), "watched")
         return together.outcome.kind
 
     def _strays(self, kernel: int, stream: int, wave: int, size: int) -> bool:
@@ -238,10 +250,7 @@ class Streams:
             raise Broken(f"it completes, but not {how}: {second.outcome.error}")
         for name in ("registers", "memory"):
             ours, theirs = (getattr(result, name)[waves].view(np.uint32) for result in (first, second))
-            if np.array_equal(ours, theirs):
-                continue
-            has_floats = re.search(r"_b?f(16|32|64)", self.listing)
-            if not (has_floats and np.array_equal(_without_nan_payloads(ours), _without_nan_payloads(theirs))):
+            if not np.array_equal(ours, theirs):
                 wave, at = np.argwhere(ours != theirs)[0]
                 place = _register_name(at) if name == "registers" else f"word {at} of memory"
                 raise Broken(f"{place} is {ours[wave, at]:#x}, but {theirs[wave, at]:#x} {how}")
@@ -252,12 +261,6 @@ def _text(code: bytes, target: str) -> str:
         return disassemble(decode(code, 0, target))
     except IllegalInstruction:
         return code.hex()
-
-
-def _without_nan_payloads(words: NDArray[np.uint32]) -> NDArray[np.uint16]:
-    """Those, and a NaN's sign, are what the host's arithmetic gives, which depends on the length of an array."""
-    halves = np.where(np.isnan(words.view("f4")), np.uint32(0xFFFFFFFF), words).view(np.uint16)
-    return np.where(np.isnan(halves.view("f2")), np.uint16(0xFFFF), halves)
 
 
 def _register_name(word: int) -> str:

@@ -22,7 +22,7 @@ def decode_at(code: Code, processor: str, offset: int) -> Instruction | None:
 def can_reach(
     code: Code, processor: str, offset: int, state: State, visit: Callable[[int, Instruction, State], State | bool]
 ) -> bool:
-    """Follow every way from an offset. `visit` says True at the goal, False to give up a way, or the state to go on with.
+    """Follow every way from an offset. `visit` says True at the goal, False to give up a way, or else the next state.
 
     Calls are stepped over, and the search is short.
     """

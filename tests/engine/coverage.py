@@ -4,9 +4,10 @@ from collections import defaultdict
 from pathlib import Path
 
 from hsaref.codeobject.targets import SIMULATED
-from hsaref.device.instructions import SEMANTICS
+from hsaref.device.instructions import DEFINITIONS
 from hsaref.device.instructions.refused import refusal
 from hsaref.isa import opcodes
+from hsaref.isa.effects import Trait
 
 PAGE = Path(__file__).parents[2] / "docs" / "coverage.md"
 FAMILIES = {
@@ -36,7 +37,7 @@ def row(*cells):
 
 
 def share(names):
-    return f"{len(names & SEMANTICS.keys())} / {len(names)}" if names else ""
+    return f"{len(names & DEFINITIONS.keys())} / {len(names)}" if names else ""
 
 
 def listed(names):
@@ -52,9 +53,9 @@ def page():
 
     refused, approximate = defaultdict(set), set()
     for opcode in opcodes():
-        if opcode.name not in SEMANTICS:
+        if opcode.name not in DEFINITIONS:
             refused[refusal(opcode)].add("image_*" if opcode.name.startswith("image_") else opcode.name)
-        elif SEMANTICS[opcode.name].approximate and family(opcode.name) != "Matrix":
+        elif Trait.APPROXIMATE in opcode.effects.traits and family(opcode.name) != "Matrix":
             approximate.add(opcode.name)
     lines += ["", "## Refused", "", row("Opcodes", "The fault says"), "|---|---|"]
     lines += [row(listed(each), reason) for reason, each in sorted(refused.items())]

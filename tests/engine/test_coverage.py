@@ -4,14 +4,14 @@ import importlib
 import pkgutil
 
 from conformance import instructions
-from hsaref.device.instructions import SEMANTICS
+from hsaref.device.instructions import DEFINITIONS
 from hsaref.device.instructions.refused import refusal
 from hsaref.isa import opcodes
 from tests.engine import coverage
 
 
 def test_an_opcode_is_refused_exactly_when_it_is_not_executed():
-    assert [opcode.name for opcode in opcodes() if (opcode.name in SEMANTICS) == bool(refusal(opcode))] == []
+    assert [opcode.name for opcode in opcodes() if (opcode.name in DEFINITIONS) == bool(refusal(opcode))] == []
 
 
 def test_every_executed_opcode_has_a_conformance_test():
@@ -20,7 +20,7 @@ def test_every_executed_opcode_has_a_conformance_test():
         for name, test in vars(importlib.import_module(f"{instructions.__name__}.{module.name}")).items():
             if name.startswith("test_"):
                 tested |= getattr(test, "covered_opcodes", set())
-    assert {opcode.name for opcode in opcodes() if opcode.name in SEMANTICS} - tested == set()
+    assert {opcode.name for opcode in opcodes() if opcode.name in DEFINITIONS} - tested == set()
 
 
 def test_the_page_in_the_docs_is_current():

@@ -1,8 +1,10 @@
-"""The quick conversions between f16 and the wider floats, against numpy's own."""
+"""The conversions between f16 and the wider floats, against numpy's own."""
 
 import numpy as np
 import pytest
-from hsaref.device.instructions.formats import nearest_half, widened
+
+from hsaref.device.instructions.float_bits import nearest, widened
+from hsaref.device.vocabulary.values import F2
 
 EVERY_HALF = np.arange(1 << 16, dtype="u2")
 
@@ -16,7 +18,7 @@ def _quiet():
 def test_every_half_comes_back_with_the_same_bits():
     wide = widened(EVERY_HALF.view("f2"))
     np.testing.assert_array_equal(wide, EVERY_HALF.view("f2").astype("f4"))
-    np.testing.assert_array_equal(nearest_half(wide).view("u2"), EVERY_HALF)
+    np.testing.assert_array_equal(nearest(wide, F2).view("u2"), EVERY_HALF)
 
 
 @pytest.mark.parametrize("size", [4, 8])
@@ -25,4 +27,4 @@ def test_rounding_at_and_beside_every_tie(size):
     ties = (steps[:-1] + steps[1:]) / 2
     anything = np.random.default_rng(0).integers(0, 1 << 8 * size, 20_000, f"u{size}").view(f"f{size}")
     numbers = np.concatenate([ties, -ties, np.nextafter(ties, 0), np.nextafter(ties, np.inf), anything * 1])
-    np.testing.assert_array_equal(nearest_half(numbers).view("u2"), numbers.astype("f2").view("u2"))
+    np.testing.assert_array_equal(nearest(numbers, F2).view("u2"), numbers.astype("f2").view("u2"))

@@ -5,11 +5,11 @@ import random
 
 import numpy as np
 import pytest
-from hsaref.device.instructions.fma import fma
 
 from conformance.instructions import float_model as model
 from conformance.instructions.float_model import F32, F64
 from conformance.instructions.test_float_arithmetic import tie_rows
+from hsaref.device.vocabulary.values import fma
 from tests.checks.support import Machine
 
 

@@ -17,7 +17,6 @@ import pytest
 
 import hsaref
 from hsaref.codeobject.targets import SIMULATED
-from hsaref.device.engine import program
 from tests import tools
 from tests.random_programs.generator import INPUTS, OUTPUTS, Generator
 
@@ -58,7 +57,7 @@ def on_host(source, values, folder):
 
 
 @pytest.mark.parametrize("seed", SEEDS)
-def test_the_simulator_agrees_with_the_host(seed, tmp_path, monkeypatch):
+def test_the_simulator_agrees_with_the_host(seed, tmp_path):
     source, values, (level, target) = Generator(seed).program(), inputs(seed), BUILDS[seed % len(BUILDS)]
     expected = on_host(source, values, tmp_path)
     code = hsaref.compile(
@@ -69,8 +68,6 @@ def test_the_simulator_agrees_with_the_host(seed, tmp_path, monkeypatch):
         defines={"FUNCTION": "static __device__"},
         flags=["-w", "-ffp-contract=off"],
     )
-    # Without observers, the engine takes shorter ways to memory, and looks after only the live registers.
-    monkeypatch.setattr(program, "MUCH_MASKING", 0)
     for checks in ("all", "default"):
         with hsaref.open("sim", target=target, checks=checks, timeout=300) as runtime:
             gpu = runtime.gpus[0]

@@ -8,7 +8,7 @@ from conformance.instructions.atomic_model import Atomic
 from conformance.instructions.harness import LANES, MEMORY, SCRATCH, Bench, Case
 from conformance.instructions.spaces import MAKE_RESOURCE, RESOURCE, resource
 from conformance.instructions.test_wave_sync import counting, gws, initialising
-from hsaref.device.instructions import SEMANTICS
+from hsaref.device.instructions import DEFINITIONS
 from hsaref.device.instructions.refused import refusal
 from hsaref.isa import Encoding, opcodes
 
@@ -25,7 +25,7 @@ def bench():
 def test_each_opcode_outside_the_vector_alu_is_executed_or_refused():
     alu = (Encoding.VOP1, Encoding.VOP2, Encoding.VOPC, Encoding.VOP3, Encoding.VOP3P)
     others = [opcode for opcode in opcodes() if opcode.encoding not in alu or "interp" in opcode.name]
-    assert [opcode.name for opcode in others if (opcode.name in SEMANTICS) == bool(refusal(opcode))] == []
+    assert [opcode.name for opcode in others if (opcode.name in DEFINITIONS) == bool(refusal(opcode))] == []
 
 
 UNSUPPORTED = "unsupported-instruction"

@@ -36,8 +36,11 @@ def test_the_engine_looks_at_the_clock_between_matrix_instructions(m):
     """On a full cohort, each takes up to 0.2 s."""
     body = "v_mfma_f32_32x32x8_f16 v[0:15], v[0:1], v[0:1], 0\n" * 100
     address = m.run(m.assemble(body), 64, 64, m.gpu.zeros(1, "u4")).packet.kernel_object
-    blocks = kernel_at(m.gpu.device, m.rt.memory.find(address), address).program.blocks.values()
-    counts = [sum("mfma" in entry.instruction.name for entry in block.entries) for block in blocks]
+    kernel = kernel_at(m.gpu.device, m.rt.memory.find(address), address)
+    blocks = [kernel.program.block(kernel.entry - kernel.code_start, kernel.mode)]
+    while blocks[-1].decoded[-1].instruction.name != "s_endpgm":
+        blocks.append(kernel.program.block(blocks[-1].end, kernel.mode))
+    counts = [sum("mfma" in each.instruction.name for each in block.decoded) for block in blocks]
     assert sum(counts) == 100
     assert max(counts) <= 2
 

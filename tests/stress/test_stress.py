@@ -4,10 +4,9 @@ import json
 
 import pytest
 
-from benchmarks.stress import fuzz, rig
+from benchmarks.stress import fuzz, rig, streams
 from benchmarks.stress.common import Broken
 from benchmarks.stress.cycles import Usage
-from hsaref.device.engine.program import Block
 from tests.hw.support import run_python
 
 
@@ -59,9 +58,9 @@ def test_a_crash_of_the_simulator_is_noticed(monkeypatch):
     assert "ZeroDivisionError" in failure
 
 
-def test_a_wrong_fusion_is_noticed(monkeypatch):
-    monkeypatch.setattr(Block, "fuse", lambda block: setattr(block, "steps", block.steps[1:]))
-    assert any("fused" in failure for failure in fuzz.fuzz(range(40), "stream").failures)
+def test_a_run_that_differs_when_watched_is_noticed(monkeypatch):
+    monkeypatch.setattr(streams.Bystander, "on_instruction", lambda self, step: step.set_register("v9", 7))
+    assert any("watched" in failure for failure in fuzz.fuzz(range(40), "stream").failures)
 
 
 def test_a_write_beside_a_buffer_is_noticed():

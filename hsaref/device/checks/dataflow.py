@@ -1,4 +1,4 @@
-"""Which registers an instruction reads and writes, and which ones a kernel may still read, from the opcodes' effects."""
+"""Which registers an instruction reads and writes, and which a kernel may still read, from the opcodes' effects."""
 
 from collections import defaultdict
 from collections.abc import Iterator

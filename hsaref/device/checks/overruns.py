@@ -125,7 +125,7 @@ class Overruns(Follower):
                 and (source := instruction.operands["src0"]).kind is Kind.LITERAL
                 and abs(signed(source.value, 32)) >= _FAR
             }
-        return ~(is_far & self._is_near_constant(addresses))  # type: ignore[no-any-return]
+        return ~(is_far & self._is_near_constant(addresses))
 
     def _is_near_constant(self, addresses: Numbers) -> NDArray[np.bool_]:
         is_near, reach = np.zeros(len(addresses), bool), self._run.target.processor.lds_size

@@ -38,7 +38,7 @@ REGISTER_BYTES, MEMORY_BYTES = 16 << 20, 64 << 20
 
 
 class Grid:
-    """The native engine runs it where it can. The reference engine takes over for as long as an observer watches waves."""
+    """The native engine runs it where it can. The reference engine takes over while an observer watches waves."""
 
     # Whether an observer kept it from going on in its last turn.
     is_held = False

@@ -74,7 +74,7 @@ def _system_sgprs(descriptor: KernelDescriptor, processor: Processor) -> tuple[b
 
 
 def _copy_of(gpu: Gpu, code: Region, offset: int) -> bytes:
-    """The bytes of a region of code. Its kernels share one copy, unless a later one was written after that was taken."""
+    """The bytes of a region of code. Its kernels share one copy, unless one was written after that was taken."""
     cache, part = gpu.instruction_cache(code), slice(offset, offset + _COMPARED_BYTES)
     if bytes not in cache or cache[bytes][part] != code.data[part].tobytes():
         cache[bytes] = code.data.tobytes()

@@ -38,7 +38,7 @@ def start_type(wave_size: int) -> np.dtype[Any]:
 
 @lru_cache(maxsize=256)
 def _starts(size: Triple, waves: int, numbering: Numbering) -> NDArray[Any]:
-    """For each wave of a workgroup. A small one packs its work-items into its first waves, and leaves the others none."""
+    """For each wave of a workgroup. A small one packs its work-items into its first waves; the others get none."""
     starts = np.zeros(waves, start_type(numbering.wave_size))
     items = np.arange(waves * numbering.wave_size, dtype=U4).reshape(waves, -1)
     ids = numbered(items, size)[: numbering.dimensions]

@@ -290,7 +290,7 @@ def v_lshl_or_b32(a: B32, count: Shift, c: B32) -> B32:
 
 @vector(over=(B16, B32))
 def v_bitop3(a: T, b: T, c: T, fields: Fields) -> T:
-    """Any function of three bits. Bit i of the table is the result where the sources' bits, `a` the highest, spell i."""
+    """Any function of three bits. The table's bit i is the result where the sources' bits, `a` highest, spell i."""
     result = a & 0
     for i in range(8):
         if fields["bitop3"] >> i & 1:
@@ -366,7 +366,7 @@ def v_bcnt_u32_b32(a: B32, b: U32) -> U32:
 
 @vector()
 def v_mbcnt_lo_u32_b32(mask: B32, b: U32, lane: Lane) -> U32:
-    """Count the bits of a mask's low half that belong to lower lanes. With the next one, it numbers the active lanes."""
+    """Count the bits of a mask's low half that belong to lower lanes. With the next, it numbers active lanes."""
     return count_ones(bit_fields.low_bits(mask, lane)) + b
 
 

@@ -17,7 +17,7 @@ _SMALLEST_NORMAL, _GREATEST = np.finfo(F8).smallest_normal, np.finfo(F8).max
 
 
 def redirect(direction: Rounding, rounded: Value, error: Value) -> Value:
-    """Step from the nearest number to its neighbour where it is on the wrong side. `error` is what it falls short by."""
+    """Step from the nearest number to its neighbour where it is on the wrong side. It falls short by `error`."""
     if direction is Rounding.NEAREST_EVEN:
         return rounded
     is_inexact = abs(error) > 0

@@ -54,7 +54,7 @@ def s_buffer_load(wave: Wave) -> None:
 
 
 def _in_own_scratch(wave: Wave, address: Value) -> tuple[Value, Value]:
-    """A wave's scratch has its lanes' dwords side by side. This gives the lane that owns an address, and its own one."""
+    """A wave's scratch has its lanes' dwords side by side. This gives an address's lane, and its place there."""
     dword = address.astype(U4) >> 2
     return dword & (wave.size - 1), signed(dword >> (wave.size.bit_length() - 1) << 2)
 

@@ -71,7 +71,7 @@ def _convert(wave: Wave, result: str, source: str, is_scaled: bool, is_stochasti
     ):
         value = item
         if factor is not None:
-            # The scale belongs to the small float: it is divided out on the way there, and multiplied in on the way back.
+            # The scale belongs to the small float: it is divided out on the way there, and multiplied back in.
             value = value.astype(F8) / factor if source in WIDE else value.astype(F8) * factor
         if random is not None:
             small = small_float(result, wave.processor)

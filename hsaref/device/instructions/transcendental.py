@@ -22,7 +22,7 @@ _SINE_SERIES = [(-1) ** n * math.tau ** (2 * n + 1) / math.factorial(2 * n + 1) 
 # 2**x, good to 41 bits from -1/2 to 1/2.
 _LN2 = 0.6931471805599453
 _POWER_SERIES = [_LN2**n / math.factorial(n) for n in reversed(range(11))]
-# log2((1 + x) / (1 - x)) / x in powers of x squared, good to 44 bits where the ratio is within a factor of sqrt(2) of 1.
+# log2((1 + x) / (1 - x)) / x in powers of x squared, good to 44 bits where the ratio is from sqrt(1/2) to sqrt(2).
 _LOGARITHM_SERIES = [2 / (_LN2 * (2 * n + 1)) for n in reversed(range(8))]
 _TWO_OVER_PI_BITS = 1201
 

@@ -28,7 +28,7 @@ def _counted_up(first: Numbers, limit: Numbers) -> Numbers:
 
 
 def _running_halves(first: Numbers, operand: Numbers) -> Numbers:
-    return np.add.accumulate(_passed_on(first, operand)[:, np.newaxis].view("f2"), dtype="f2").view("u4")[:, 0]
+    return np.add.accumulate(_passed_on(first, operand)[:, np.newaxis].view("f2"), dtype="f2").view("u4")[:, 0]  # type: ignore[no-any-return]
 
 
 # A guess at what each of a cell's lanes will find there, given what the first one does. Guesses are always checked

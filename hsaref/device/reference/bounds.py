@@ -24,7 +24,7 @@ from hsaref.device.vocabulary.wave import Space
 if TYPE_CHECKING:
     from hsaref.device.reference.batch import Batch
 
-# Says whether some lanes, whose dword has only so many bytes inside the memory, are part of an atomic on a byte or short.
+# Says whether some lanes, whose dword has only so many bytes inside the memory, are in an atomic on a byte or short.
 Widening = Callable[[Numbers, int], bool]
 
 
@@ -45,10 +45,10 @@ class Overrun:
     def is_outside(self) -> NDArray[np.bool_]:
         """As [lane, byte]."""
         addresses = self.addresses[:, np.newaxis] + np.arange(self.size)
-        return (addresses < self.inside.start) | (addresses >= self.inside.stop)  # type: ignore[no-any-return]
+        return (addresses < self.inside.start) | (addresses >= self.inside.stop)
 
     def first(self, flags: NDArray[np.bool_]) -> int:
-        """The entry that a report names, of those that are flagged: in the lowest wave, the one at the lowest address."""
+        """The entry that a report names, of those flagged: in the lowest wave, the one at the lowest address."""
         entries = np.flatnonzero(flags)
         return int(entries[np.lexsort((self.lanes[entries], self.addresses[entries], self.waves[entries]))[0]])
 

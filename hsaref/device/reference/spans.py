@@ -78,7 +78,7 @@ class Span:
         """As [lane, byte]: from its memory, or from other bytes that are laid out like that."""
         cells, index = self.cells(self.data if data is None else data)
         values = cells.copy() if isinstance(index, slice) else cells.take(index) if cells.flags.carray else cells[index]
-        return values.view(U1).reshape(-1, self.size)  # type: ignore[no-any-return]
+        return values.view(U1).reshape(-1, self.size)
 
     def write(self, values: Bytes, data: Bytes | None = None) -> None:
         cells, index = self.cells(self.data if data is None else data)

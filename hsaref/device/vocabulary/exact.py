@@ -77,7 +77,9 @@ def _fma64(a: Array, b: Array, c: Array) -> Array:
     may_tie = (excess.view(np.uint64) << 13 == 0) & (total_excess != 0) & (product_lost != 0)
     may_underflow = (abs(product) < _SAFE_LOW) & (a != 0) & (b != 0)
     may_overflow = ~(np.isfinite(result) | np.isnan(a) | np.isnan(b) | np.isnan(c))
-    return _redone(result, may_tie | may_underflow | may_overflow, lambda *each: fma_and_error(*each, 0)[0], a, b, c)
+    return _redone(
+        result, may_tie | may_underflow | may_overflow, lambda x, y, z: fma_and_error(x, y, z, 0)[0], a, b, c
+    )
 
 
 def fma_and_error(a: Array, b: Array, c: Array, shift: Array) -> tuple[Array, Array]:

@@ -1,8 +1,8 @@
 """Values, and the operations on them.
 
 A value is an integer, a float or a flag of some numpy type, for each lane of a wave or for the wave as a whole. It has
-Python's operators, `astype` and `view`, and follows numpy's rules for mixing types. Integers wrap around, and a shift by
-the width or more moves every bit out. A definition never changes a value, and never branches on one: it uses `select`.
+Python's operators, `astype` and `view`, and follows numpy's rules for mixing types. Integers wrap around, and a shift
+by the width or more moves every bit out. A definition never changes a value, nor branches on one: it uses `select`.
 
 In the reference engine a value is an array that broadcasts to [wave, lane], as many waves run together.
 """
@@ -87,7 +87,8 @@ def split(value: Value) -> tuple[Value, Value]:
 def select(flags: Value, chosen: Value, other: Value) -> Value:
     """`chosen` where the flag is set, and `other` elsewhere."""
     if flags.size < _MANY_LANES:
-        return np.where(flags, chosen, other)[()]
+        result: Value = np.where(flags, chosen, other)
+        return result[()]
     dtype = np.result_type(chosen, other)
     chosen, other = bits(np.asarray(chosen, dtype)), bits(np.asarray(other, dtype))
     return (other ^ (chosen ^ other) * flags).view(dtype)
@@ -172,7 +173,7 @@ def single_to_half(single: Value) -> Value:
 
 
 def nearest_code(size: Value, mantissa_bits: int, bias: int) -> Value:
-    """The exponent and mantissa fields of the small float that is nearest to an f32, which must be far from overflow."""
+    """The exponent and mantissa fields of the small float nearest to an f32, which must be far from overflow."""
     least_exponent = 128 - bias
     exponent = maximum(bits(size) >> 23, least_exponent)
     # The last place of this number is that of the small float, so adding it does the rounding.

@@ -248,7 +248,7 @@ class Wave(ABC):
 
     @abstractmethod
     def fault(self, when: Value, kind: str, cause: str, *details: Value, is_fatal: bool = True) -> None:
-        """Report a mistake if the flag is set. Each detail fills a `{}` in the cause. A GPU survives one that is not fatal."""
+        """Report a mistake if the flag is set. Details fill each `{}` in the cause. A GPU survives it unless fatal."""
 
     # The world beyond the wave.
 

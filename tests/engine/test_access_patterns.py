@@ -1,4 +1,4 @@
-"""An access gives the same whichever way the engine takes to memory, and inactive lanes may point anywhere."""
+"""An access is right however its addresses are laid out, and inactive lanes may point anywhere."""
 
 import itertools
 

@@ -1,11 +1,11 @@
-"""A block that has run often enough to be fused computes what it did before."""
+"""A long loop computes what numpy does."""
 
 import numpy as np
 import pytest
 
 import hsaref
-from hsaref.device.engine.program import HOT
 
+ROUNDS = 800
 # Registers are read as one type and written as another, alone and in pairs, under an EXEC that keeps changing.
 SOURCE = """
 kernel void churn(global ulong *out, uint rounds) {
@@ -25,7 +25,7 @@ kernel void churn(global ulong *out, uint rounds) {
 @pytest.mark.parametrize("groups", [1, 3])
 def test_a_hot_loop(groups):
     x = np.arange(groups * 64, dtype="u4")
-    scalar, wide, rounds = x // 64, x.astype("u8"), 2 * HOT
+    scalar, wide, rounds = x // 64, x.astype("u8"), ROUNDS
     for k in range(rounds):
         scalar = scalar * 5 + (k if k > 7 else 3)
         x = ((x & 0x7FFFFF | 0x3F800000).view("f4") * 1.5).view("u4") + scalar
