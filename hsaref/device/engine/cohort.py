@@ -115,3 +115,5 @@ class Cohort:
             self.scalars[:, EXEC + word] = (starts["exec"] >> 32 * word).astype(U4)
         self.vectors[:, :ID_REGISTERS], self.vectors[:, ID_REGISTERS:] = starts["ids"], POISON
         self.lds.view(U4)[:] = POISON
+        # The rest of the last granule reads like what lies beyond it.
+        self.lds.reshape(self.groups, self.lds_stride)[:, self.lds_size :] = 0

@@ -17,7 +17,7 @@ from hsaref.device.engine import waits
 from hsaref.device.engine.registers import RegisterCounts, indexed
 from hsaref.device.vocabulary.mode import Mode
 from hsaref.isa import IllegalInstruction, Instruction, decode
-from hsaref.isa.effects import LANE_UNITS, Flow, Trait, Transfer
+from hsaref.isa.effects import LANE_UNITS, Flow, Trait, Transfer, Unit
 
 # Engines look at the clock only between blocks. This limits the sum of `_work` in one.
 LONGEST_BLOCK = 512
@@ -66,6 +66,8 @@ def _work(instruction: Instruction) -> int:
     if instruction.effects.unit not in LANE_UNITS:
         return 1
     dwords = sum(operand.dwords for operand in instruction.operands.values())
+    if instruction.effects.unit is Unit.MATRIX:
+        return 8 * dwords
     return max(1, dwords) * (4 if instruction.effects.transfer is Transfer.ATOMIC or dwords > 8 else 1)
 
 

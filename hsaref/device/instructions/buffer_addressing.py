@@ -67,13 +67,12 @@ class _Addressing:
     def __init__(self, wave: Wave, is_formatted: bool) -> None:
         self.wave, self.is_formatted = wave, is_formatted
         self.resource = Resource.of(wave, "srsrc")
-        self.is_indexed = wave.fields["idxen"]
+        # A store from LDS has no register for an index or an offset, whatever its bits say.
+        self.is_indexed, has_offset = (wave.fields[name] * ("vaddr" in wave.operands) for name in ("idxen", "offen"))
         self.index = wave.read("vaddr") if self.is_indexed else np.uint32(0)
         self.scalar_offset = wave.read("soffset")
         # These two add up in 32 bits. The later dwords of an access do not wrap around.
-        self.offset = bits(wave.immediate("offset")) + (
-            wave.read("vaddr", at=self.is_indexed) if wave.fields["offen"] else 0
-        )
+        self.offset = bits(wave.immediate("offset")) + (wave.read("vaddr", at=self.is_indexed) if has_offset else 0)
 
     def lanes(self, at: int, size: int) -> Value:
         """The active lanes for which the part of the access that starts `at` bytes in is in range."""
