@@ -15,10 +15,11 @@ def _quiet():
         yield
 
 
-def test_every_half_comes_back_with_the_same_bits():
+def test_every_half_comes_back_with_the_same_bits_but_that_a_nan_is_quiet():
     wide = widened(EVERY_HALF.view("f2"))
     np.testing.assert_array_equal(wide, EVERY_HALF.view("f2").astype("f4"))
-    np.testing.assert_array_equal(nearest(wide, F2).view("u2"), EVERY_HALF)
+    expected = np.where(np.isnan(wide), EVERY_HALF | 0x200, EVERY_HALF)
+    np.testing.assert_array_equal(nearest(wide, F2).view("u2"), expected)
 
 
 @pytest.mark.parametrize("size", [4, 8])
