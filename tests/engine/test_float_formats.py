@@ -1,8 +1,10 @@
-"""The quick conversions between f16 and the wider floats, against numpy's own."""
+"""The conversions between f16 and the wider floats, against numpy's own."""
 
 import numpy as np
 import pytest
-from hsaref.device.instructions.formats import nearest_half, widened
+
+from hsaref.device.instructions.float_bits import nearest, widened
+from hsaref.device.vocabulary.values import F2
 
 EVERY_HALF = np.arange(1 << 16, dtype="u2")
 
@@ -13,10 +15,11 @@ def _quiet():
         yield
 
 
-def test_every_half_comes_back_with_the_same_bits():
+def test_every_half_comes_back_with_the_same_bits_but_that_a_nan_is_quiet():
     wide = widened(EVERY_HALF.view("f2"))
     np.testing.assert_array_equal(wide, EVERY_HALF.view("f2").astype("f4"))
-    np.testing.assert_array_equal(nearest_half(wide).view("u2"), EVERY_HALF)
+    expected = np.where(np.isnan(wide), EVERY_HALF | 0x200, EVERY_HALF)
+    np.testing.assert_array_equal(nearest(wide, F2).view("u2"), expected)
 
 
 @pytest.mark.parametrize("size", [4, 8])
@@ -25,4 +28,4 @@ def test_rounding_at_and_beside_every_tie(size):
     ties = (steps[:-1] + steps[1:]) / 2
     anything = np.random.default_rng(0).integers(0, 1 << 8 * size, 20_000, f"u{size}").view(f"f{size}")
     numbers = np.concatenate([ties, -ties, np.nextafter(ties, 0), np.nextafter(ties, np.inf), anything * 1])
-    np.testing.assert_array_equal(nearest_half(numbers).view("u2"), numbers.astype("f2").view("u2"))
+    np.testing.assert_array_equal(nearest(numbers, F2).view("u2"), numbers.astype("f2").view("u2"))
