@@ -8,6 +8,7 @@ import tempfile
 import time
 import tracemalloc
 from collections.abc import Callable, Iterator
+from contextlib import closing
 from typing import NamedTuple
 
 import click
@@ -131,7 +132,7 @@ def grid_growth(largest: int) -> Iterator[Figure]:
 
 def crowding(live: int, count: int) -> Iterator[Figure]:
     """Operations among many live objects, against the same in a runtime that has few."""
-    with hsaref.open("sim") as runtime:
+    with closing(hsaref.open("sim")) as runtime:  # Its crowd of packets is never meant to run.
         saxpy = Saxpy(runtime)
         gpu, gate = saxpy.gpu, runtime.create_signal(1)
         blocked = gpu.create_queue(gpu.info.queue_max_size)
