@@ -17,6 +17,7 @@ from hsaref.isa import Instruction, Kind, Operand
 from hsaref.isa.effects import Transfer
 
 HINT, NEXT_OFFSET, FIRST_OPERAND = 1, 2, 3
+PLAIN = "plain"
 _IMMEDIATES = frozenset({"offset", "offset0", "offset1", "simm16"})
 # These make no difference to a model without caches, or stand in an operand too.
 _IGNORED = frozenset({"slc", "scc", "imm", "literal"})
@@ -36,6 +37,8 @@ class Form(NamedTuple):
     mode: int
     target: str
     wave_size: int
+    # Which `Accesses` its loads, stores and atomics are written by. All variants share the handlers that have none.
+    variant: str
 
     def instruction(self, example: Instruction) -> Instruction:
         """An instruction of this form that has nothing else, so that a handler cannot come to depend on more."""
@@ -58,7 +61,9 @@ def does_nothing(instruction: Instruction) -> bool:
     return definition is not None and definition.function is None and "may_change_index" not in instruction.fields
 
 
-def take_apart(instruction: Instruction, program: Program, target: str, mode: int) -> tuple[Form, list[int]]:
+def take_apart(
+    instruction: Instruction, program: Program, target: str, mode: int, variant: str
+) -> tuple[Form, list[int]]:
     """An instruction's form, and the cells of its record from the first operand on."""
     operands, fields, immediates, cells = [], [], [], []
     for role, each in instruction.operands.items():
@@ -76,7 +81,6 @@ def take_apart(instruction: Instruction, program: Program, target: str, mode: in
             cells.append(value & WORD)
         elif name not in _IGNORED and (name != "glc" or instruction.effects.transfer is Transfer.ATOMIC):
             fields.append((name, value))
-    parts = tuple(operands), tuple(fields), tuple(immediates)
-    return Form(
-        instruction.name, instruction.sdwa, instruction.dpp, *parts, mode & WORD, target, program.wave_size
-    ), cells
+    parts = instruction.name, instruction.sdwa, instruction.dpp, tuple(operands), tuple(fields), tuple(immediates)
+    variant = PLAIN if instruction.effects.transfer is None else variant
+    return Form(*parts, mode & WORD, target, program.wave_size, variant), cells

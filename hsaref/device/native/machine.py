@@ -52,8 +52,10 @@ Machine = _layout(
     "code_start entry mode vector_registers "
     # The sizes of things in bytes, and where the cohort's memories are, counted from the start of the machine.
     "waves_per_group wave_bytes lds_size lds_bytes scratch_size scratch_bytes states_at lds_at scratch_at "
-    # The tables: of visits, of how many waves have made each, and of regions. `enter` is the handler that starts a block.
+    # Tables: of visits, of how many waves have made each, and of regions. The handler `enter` starts a block.
     "visits visit_mask counts count_limit regions region_count enter "
+    # The address of whatever else a variant's handlers need.
+    "context "
     # The workgroup that runs, the next to start and the first that must not; the wave that runs; and its other state.
     "group next_group end_group is_vacant wave scratch_dwords_in_use rests fuel unknown_address",
     group_counts=3,

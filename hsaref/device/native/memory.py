@@ -17,6 +17,7 @@ from hsaref.device.native.machine import Handler
 from hsaref.device.native.words import spilled
 from hsaref.device.vocabulary.values import U1, U4, UNSIGNED, Value, bits
 from hsaref.device.vocabulary.wave import Atomic, Space, lane_numbers
+from hsaref.isa import Instruction
 
 # So many lanes of a full wave move in each round of the loop.
 _UNROLLED = 8
@@ -25,8 +26,8 @@ _UNROLLED = 8
 class Accesses:
     """Those of one handler. `flags` always has an entry for each lane."""
 
-    def __init__(self, handler: Handler, wave_size: int) -> None:
-        self._handler, self._lanes = handler, wave_size
+    def __init__(self, handler: Handler, instruction: Instruction, wave_size: int) -> None:
+        self._handler, self._instruction, self._lanes = handler, instruction, wave_size
 
     # Between registers and a run of bytes.
 

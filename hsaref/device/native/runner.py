@@ -17,9 +17,10 @@ from hsaref.device.engine.cohort import Cohort, Sizes
 from hsaref.device.engine.launch import Launch
 from hsaref.device.engine.program import Block
 from hsaref.device.engine.runner import Gathering, Outcome, Runner
+from hsaref.device.native.forms import PLAIN
 from hsaref.device.native.machine import Exit, Machine, Rest, Visit, WaveState
 from hsaref.device.native.regions import RegionTable
-from hsaref.device.native.translation import translation_of
+from hsaref.device.native.translation import routines, translation_of
 from hsaref.device.pages import address_of
 from hsaref.device.vocabulary.values import U1
 from hsaref.device.vocabulary.wave import Status
@@ -77,7 +78,7 @@ def _blank_machine(launch: Launch) -> tuple[bytes, int]:
     machine.lds_size, machine.lds_bytes = launch.lds_size, sizes.lds
     machine.scratch_size, machine.scratch_bytes = launch.scratch_size, sizes.scratch
     machine.states_at, machine.lds_at, machine.scratch_at = _STATES_AT, _STATES_AT + states, _STATES_AT + states + lds
-    machine.enter, machine.regions = translation_of(kernel.program).enter, launch.gpu.native_engine.regions.address
+    machine.enter, machine.regions = routines().enter, launch.gpu.native_engine.regions.address
     machine.end_group, machine.is_vacant = layout.groups, 1
     machine.group_counts[:], machine.id_slots[:] = layout.counts, kernel.id_slots
     machine.starts[:] = [address_of(starts) for starts in layout.starts]
@@ -87,10 +88,10 @@ def _blank_machine(launch: Launch) -> tuple[bytes, int]:
 class NativeDispatch:
     """What the runners of one dispatch share."""
 
-    def __init__(self, engine: NativeEngine, grid: Grid) -> None:
+    def __init__(self, engine: NativeEngine, grid: Grid, variant: str = PLAIN) -> None:
         self.engine, self.launch = engine, grid.launch
         self.grid: Grid = weakref.proxy(grid)
-        self.translation = translation_of(grid.launch.kernel.program)
+        self.translation = translation_of(grid.launch.kernel.program, variant)
         # How many waves have made each visit.
         self.counts = array("Q", bytes(8 * len(self.translation.visits)))
 

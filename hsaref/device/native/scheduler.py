@@ -1,7 +1,7 @@
 """The native code around the handlers: starting workgroups, giving their waves turns, and finding each next block.
 
-Waves run in the order of their numbers, each until it ends, comes to a barrier or has had its turn. A turn is counted in
-the work of the blocks that it enters, so the order never depends on the clock.
+Waves run in the order of their numbers, each until it ends, comes to a barrier or has had its turn. A turn is counted
+in the work of the blocks that it enters, so the order never depends on the clock.
 """
 
 from __future__ import annotations
@@ -84,7 +84,7 @@ def _start_workgroup(function: Function, machine: Fields, wave_size: int) -> Non
 
 
 def _end_round(function: Function, machine: Fields) -> None:
-    """No wave is ready. Those that rest go first; if none does, the barrier opens; and if none waits there, all is over."""
+    """No wave is ready. Those that rest go first. If none does, the barrier opens, or else the workgroup has ended."""
     statuses = function.variable(0, I8)
     with function.count(machine.waves_per_group) as number:
         statuses.value |= 1 << _wave(function, machine, number).status.view(I8)

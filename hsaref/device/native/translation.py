@@ -50,7 +50,7 @@ class Routines:
 
     def handlers(self, examples: dict[Form, Instruction], target: Target) -> dict[Form, int]:
         def write(form: Form, writers: Any, handler: Handler) -> None:
-            writers.write_handler(handler, form, examples[form], target)
+            writers.write_handler(handler, form, examples[form], target, writers.VARIANTS[form.variant])
 
         names = {form: self._load(form, partial(write, form)) for form in examples if form not in self._handlers}
         self._handlers.update({form: self._library.address(name) for form, name in names.items()})
@@ -81,8 +81,8 @@ class VisitedBlock(NamedTuple):
 
 
 class Translation:
-    def __init__(self, program: Program) -> None:
-        self._program = program
+    def __init__(self, program: Program, variant: str) -> None:
+        self._program, self._variant = program, variant
         self._target = str(program.target)
         self._records: dict[Block, Records] = {}
         self._keys: set[tuple[int, int, int]] = set()
@@ -129,7 +129,7 @@ class Translation:
         for each in block.decoded:
             instruction = None if each.mistake else each.instruction
             parts.append(
-                take_apart(instruction, self._program, self._target, block.mode)
+                take_apart(instruction, self._program, self._target, block.mode, self._variant)
                 if instruction and not does_nothing(instruction)
                 else None
             )
@@ -148,9 +148,9 @@ class Translation:
         return Records(cells, [start + 8 * place for place in places])
 
 
-def translation_of(program: Program) -> Translation:
-    if Translation not in program.derived:
+def translation_of(program: Program, variant: str) -> Translation:
+    if (key := (Translation, variant)) not in program.derived:
         with decoding:
-            program.derived.setdefault(Translation, Translation(program))
-    translation: Translation = program.derived[Translation]
+            program.derived.setdefault(key, Translation(program, variant))
+    translation: Translation = program.derived[key]
     return translation

@@ -23,7 +23,7 @@ from hsaref.device.vocabulary.wave import Atomic, Factor, Space, Status, Wave
 from hsaref.isa import Instruction, Kind
 
 
-def write_handler(handler: Handler, form: Form, example: Instruction, target: Target) -> None:
+def write_handler(handler: Handler, form: Form, example: Instruction, target: Target, accesses: type[Accesses]) -> None:
     """An instruction that always faults, or that needs what only Python has, gets one that leaves it undone."""
 
     def leave_undone() -> None:
@@ -31,7 +31,7 @@ def write_handler(handler: Handler, form: Form, example: Instruction, target: Ta
         handler.leave(Exit.UNDONE)
 
     with handler.attempt(Untraceable, Fault, instead=leave_undone), np.errstate(all="ignore"):
-        wave = TracedWave(handler, form, example, target)
+        wave = TracedWave(handler, form, example, target, accesses)
         execute(wave)
         if wave.has_stopped:
             handler.give(int(Exit.STOPPED))
@@ -40,12 +40,14 @@ def write_handler(handler: Handler, form: Form, example: Instruction, target: Ta
 
 
 class TracedWave(Wave):
-    def __init__(self, handler: Handler, form: Form, example: Instruction, target: Target) -> None:
+    def __init__(
+        self, handler: Handler, form: Form, example: Instruction, target: Target, accesses: type[Accesses]
+    ) -> None:
         super().__init__(target, form.wave_size)
         self.instruction, self.mode = form.instruction(example), Mode(form.mode)
         self.has_stopped = False
         self._handler = handler
-        self._accesses = Accesses(handler, self.size)
+        self._accesses = accesses(handler, self.instruction, self.size)
         self._cells = {name: place for place, name in enumerate([*self.operands, *form.immediates], FIRST_OPERAND)}
 
     def _cell(self, name: str, dtype: Dtype = U8, at: int = 0) -> Value:
