@@ -140,6 +140,8 @@ def default_nan(dtype: Dtype) -> Value:
 
 def _nan_as(nan: Value, dtype: Dtype) -> Value:
     """A NaN in another type, made quiet. It keeps its sign and the top of its payload."""
+    if nan.dtype == dtype:
+        return quieted(nan)
     unsigned, shift = UNSIGNED[dtype.itemsize], FRACTION_BITS[dtype.itemsize] - FRACTION_BITS[nan.itemsize]
     payload = bits(nan).astype(unsigned) << shift if shift > 0 else (bits(nan) >> -shift).astype(unsigned)
     return with_sign((payload | bits(default_nan(dtype))).view(dtype), is_negative(nan))
@@ -151,10 +153,10 @@ def with_nan_rule(result: Value, sources: Sequence[Value], lanes: Value = np.Tru
     Hosts differ in the NaNs that their arithmetic gives, so every result that could be one passes through here.
     """
 
-    def first_nan() -> Value:
+    def first_nan(*sources: Value) -> Value:
         chosen = default_nan(result.dtype)
         for source in reversed(sources):
             chosen = select(is_nan(source), _nan_as(source, result.dtype), chosen)
         return chosen
 
-    return rarely(is_nan(result) & lanes, first_nan, result)
+    return rarely(is_nan(result) & lanes, result, first_nan, *sources)

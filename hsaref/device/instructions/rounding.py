@@ -47,18 +47,21 @@ def fma(direction: Rounding, a: Value, b: Value, c: Value) -> Value:
 
 def scaled_fma(direction: Rounding, a: Value, b: Value, c: Value, shift: Value, is_scaled: Value) -> Value:
     """An FMA that is also multiplied by 2**shift where the flag is set, before it is rounded."""
-    plain = fma(direction, a, b, c)
 
-    def scaled() -> Value:
+    def exactly(*terms: Value) -> Value:
+        return redirect(direction, *fma_and_error(*terms))
+
+    def scaled(plain: Value, is_scaled: Value, a: Value, b: Value, c: Value, shift: Value) -> Value:
         if a.itemsize == 4:
             wide = plain if direction else sum_to_odd(a.astype(F8) * b, c.astype(F8))
             return narrow(direction, wide * power_of_two(shift), plain.dtype)
         result = plain * power_of_two(shift)
         # Scaling after the rounding gives the same, unless one of the two steps comes to an end of the range.
         is_at_an_end = (abs(result) <= _SMALLEST_NORMAL) | (abs(plain) >= _GREATEST) | (abs(result) > _GREATEST)
-        return rarely(is_at_an_end & is_scaled, lambda: redirect(direction, *fma_and_error(a, b, c, shift)), result)
+        return rarely(is_at_an_end & is_scaled, result, exactly, a, b, c, shift)
 
-    return rarely(is_scaled, scaled, plain)
+    plain = fma(direction, a, b, c)
+    return rarely(is_scaled, plain, scaled, plain, is_scaled, a, b, c, shift)
 
 
 def add(direction: Rounding, a: Value, b: Value) -> Value:

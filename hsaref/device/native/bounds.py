@@ -15,23 +15,29 @@ from hsaref.device.native.forms import HINT
 from hsaref.device.native.machine import Exit, Fields, Handler, RegionEntry
 from hsaref.device.native.words import spilled
 from hsaref.device.vocabulary.registers import POISON
-from hsaref.device.vocabulary.values import U4, U8, Value, bits
+from hsaref.device.vocabulary.values import U4, U8, WORD, Value, bits, minimum, select, split
 from hsaref.device.vocabulary.wave import Space
 
 _ENTRY_SIZE = ctypes.sizeof(RegionEntry)
 
 
 class Places(NamedTuple):
-    """A lane's bytes are at `base` plus its entry in the array at `offsets`."""
+    """A lane's bytes are at `base` plus its offset. Arrays hold the offsets' low words and any high words."""
 
     base: Value
-    offsets: Value
-    dtype: np.dtype[np.unsignedinteger]
+    lows: Value
+    highs: Value | None
+    # Whether all the high words are 0.
+    is_near: Value
     # Whether the host's threads may be updating that memory too.
     is_shared: Value
 
+    def near(self, handler: Handler, lane: Value) -> Value:
+        return self.base + handler.load(self.lows + 4 * lane, U4)
+
     def of(self, handler: Handler, lane: Value) -> Value:
-        return self.base + handler.load(self.offsets + lane * self.dtype.itemsize, self.dtype)
+        high = 0 if self.highs is None else handler.load(self.highs + 4 * lane, U4).astype(U8) << 32
+        return self.near(handler, lane) + high
 
 
 def region_at(handler: Handler, address: Value) -> Fields:
@@ -79,21 +85,24 @@ def places(handler: Handler, space: Space, addresses: Value, size: int, flags: V
     machine, mask = handler.machine, handler.mask(flags)
     if space is Space.LDS:
         handler.leave_if(flags & ~_fits(bits(addresses), size, machine.lds_size.astype(U4)))
-        return Places(machine.address + machine.lds_at, spilled(handler, addresses), U4, np.False_)
+        return Places(machine.address + machine.lds_at, spilled(handler, addresses), None, np.True_, np.False_)
 
-    array = spilled(handler, addresses)
-    region = region_at(handler, handler.load(array + 8 * handler.lowest_bit(mask)))
-    base, is_shared = handler.variable(region.host - region.start), handler.variable(region.is_shared)
-    with handler.when(
-        handler.any(flags & ~_fits(addresses - region.start, size, _reach(region, writes))), is_rare=True
-    ):
-        # The lanes point into several regions, or some into none.
+    # Most likely, all lanes are in the first 4 GiB of the region that this instruction used last.
+    region = Fields(handler, RegionEntry, machine.regions + handler.load(handler.record + 8 * HINT))
+    start, reach = region.start, minimum(_reach(region, writes), U8.type(WORD)).astype(U4)
+    low, high = split(addresses - start)
+    is_near = ~handler.any(flags & ~_fits(select(high == 0, low, U4.type(WORD)), size, reach))
+    offsets = Places(start, spilled(handler, low), spilled(handler, high), is_near, np.True_)
+    base = handler.variable(region.host)
+    is_shared = handler.variable(region.is_shared)
+    with handler.when(~is_near, is_rare=True):
         base.value, is_shared.value = 0, 1
         with handler.each_lane(mask) as lane:
-            host, fits = run_of_bytes(handler, space, handler.load(array + 8 * lane), size, writes)
+            host, fits = run_of_bytes(handler, space, offsets.of(handler, lane), size, writes)
             handler.leave_if(~fits)
-            handler.store(array + 8 * lane, host)
-    return Places(base.value, array, U8, is_shared.value != 0)
+            for array, word in zip((offsets.lows, offsets.highs), split(host), strict=True):
+                handler.store(array + 4 * lane, word)
+    return offsets._replace(base=base.value, is_shared=is_shared.value != 0)
 
 
 def scratch_offsets(handler: Handler, wave_size: int, addresses: Value, size: int, flags: Value) -> Value:

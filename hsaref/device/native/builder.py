@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import operator as operators
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
@@ -9,9 +10,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from hsaref.device.vocabulary.values import U8, UNSIGNED, Dtype, Symbol, Value, bits
+from hsaref.device.vocabulary.values import I4, I8, U4, U8, UNSIGNED, Dtype, Symbol, Value, bits, select, signed, split
 
 BOOL = np.dtype(bool)
+_WAVE_SIZES = 32, 64
+# A loop that takes so many lanes at a time is little slower than straight code, and far quicker to compile.
+PIECE = 8
 # For each operator: the instruction for unsigned integers, for signed ones, and for floats.
 _ARITHMETIC = {
     "add": ("add", "add", "fadd"),
@@ -59,12 +63,16 @@ def common_type(*values: Value) -> Dtype:
 class Traced(Symbol):
     """A value of the function that is being written. Each operation on it adds an instruction there."""
 
-    __slots__ = ("dtype", "function", "lanes", "name")
+    __slots__ = ("_name", "dtype", "function", "lanes")
     __array_ufunc__ = None  # so that numpy leaves `array + traced` to us
     __hash__ = None  # type: ignore[assignment]
 
     def __init__(self, function: Function, name: str, dtype: Dtype, lanes: int) -> None:
-        self.function, self.name, self.dtype, self.lanes = function, name, dtype, lanes
+        self.function, self._name, self.dtype, self.lanes = function, name, dtype, lanes
+
+    @property
+    def name(self) -> str:
+        return self._name
 
     @property
     def itemsize(self) -> int:
@@ -89,12 +97,22 @@ class Traced(Symbol):
 
     def recast(self, dtype: Dtype, lanes: int) -> Value:
         """The same bits, as any type that has as many."""
+        if (dtype, lanes) == (self.dtype, self.lanes):
+            return self
         if type_name(dtype, lanes) == self.type:
             return Traced(self.function, self.name, dtype, lanes)
         return self.function.emit(dtype, lanes, f"bitcast {self} to {type_name(dtype, lanes)}")
 
     def astype(self, dtype: Dtype) -> Value:
-        old, new = self.dtype, np.dtype(dtype)
+        new = np.dtype(dtype)
+        if self.lanes and new in (U8, I8) and self.dtype.kind != "f" and self.itemsize < 8:
+            low = bits(self._convert(I4 if self.dtype.kind == "i" else U4))
+            high = bits(signed(low) >> 31) if self.dtype.kind == "i" else U4.type(0)
+            return Halves(self.function, new, low, high, lambda: self._convert(new))
+        return self._convert(new)
+
+    def _convert(self, new: Dtype) -> Value:
+        old = self.dtype
         if old == new or (old.kind in "iu" and new.kind in "iu" and old.itemsize == new.itemsize):
             return self.view(new)
         assert np.dtype("f2") not in (old, new), "the vocabulary has words to convert an f16"
@@ -128,15 +146,125 @@ class Traced(Symbol):
         return self.function.select(_binary("lt", self, 0), -self, self)
 
 
+class _Assembled(Traced):
+    """A vector that is held in some other form, and is put together only in the basic blocks that need it."""
+
+    __slots__ = ("_assemble", "_block")
+
+    def __init__(self, function: Function, dtype: Dtype, lanes: int, assemble: Callable[[], Value]) -> None:
+        super().__init__(function, "", dtype, lanes)
+        self._assemble, self._block = assemble, -1
+
+    @property
+    def name(self) -> str:
+        if self._block != self.function.block:
+            self._name, self._block = self._assemble().name, self.function.block
+        return self._name
+
+
+class Flags(_Assembled):
+    """A flag for each lane, held as a mask. LLVM would carry a vector of flags to another block in 64 registers."""
+
+    __slots__ = ("_home", "mask")
+
+    def __init__(self, function: Function, mask: Value, vector: str = "") -> None:
+        super().__init__(function, BOOL, 8 * mask.itemsize, self._spread)
+        self.mask, self._home = mask, function.block if vector else -1
+        self._name, self._block = vector, self._home
+
+    @property
+    def is_fresh(self) -> bool:
+        """Whether it was worked out as a vector, in this block."""
+        return self._home == self.function.block
+
+    def _spread(self) -> Value:
+        function, lanes = self.function, self.lanes
+        if "avx512bw" in function.features:
+            return function.emit(BOOL, lanes, f"bitcast {self.mask} to {self.type}")
+        words = function.shuffle(self.mask.recast(U4, lanes // 32), [lane // 32 for lane in range(lanes)])
+        own_bit = U4.type(1) << np.arange(lanes, dtype=U4) % 32
+        return words & own_bit == own_bit
+
+
+class Halves(_Assembled):
+    """64-bit integers as their low and high words, which is how VGPRs hold them. Addresses seldom need joining."""
+
+    __slots__ = ("high", "low")
+
+    def __init__(
+        self, function: Function, dtype: Dtype, low: Value, high: Value, assemble: Callable[[], Value] | None = None
+    ) -> None:
+        super().__init__(function, dtype, lanes_of(low) or lanes_of(high), assemble or self._interleave)
+        self.low, self.high = function.value(low, U4, self.lanes), high
+
+    def _interleave(self) -> Value:
+        in_turn = [lane + self.lanes * half for lane in range(self.lanes) for half in range(2)]
+        return self.function.shuffle(self.low, in_turn, self.function.value(self.high, U4, self.lanes)).recast(
+            U8, self.lanes
+        )
+
+    def view(self, dtype: Dtype) -> Value:
+        if dtype.kind == "f":
+            return super().view(dtype)
+        return Halves(self.function, dtype, self.low, self.high, self._assemble)
+
+    def astype(self, dtype: Dtype) -> Value:
+        dtype = np.dtype(dtype)
+        return self.low.astype(dtype) if dtype.kind in "iu" and dtype.itemsize < 8 else super().astype(dtype)
+
+
+def _as_halves(dtype: Dtype, *values: Value) -> list[Value]:
+    """The low and the high word of each value in turn; or nothing, if whole numbers serve better."""
+    if dtype not in (U8, I8):
+        return []
+    values = tuple(each.astype(dtype) if isinstance(each, Traced) else np.asarray(each, dtype)[()] for each in values)
+    vectors = [each for each in values if isinstance(each, Traced) and each.lanes]
+    if not vectors or not all(isinstance(each, Halves) for each in vectors):
+        return []
+    return [word for each in values for word in ((each.low, each.high) if isinstance(each, Halves) else split(each))]
+
+
+def _binary_of_halves(function: Function, operator: str, dtype: Dtype, words: list[Value]) -> Value:
+    """None for an operation that needs whole numbers."""
+    a, a_high, b, b_high = words
+    if operator in ("gt", "ge"):
+        return _binary_of_halves(function, operator.replace("g", "l"), dtype, [b, b_high, a, a_high])
+    if operator in ("lt", "le"):
+        is_less = signed(a_high) < signed(b_high) if dtype == I8 else a_high < b_high
+        return is_less | ((a_high == b_high) & _binary(operator, a, b))
+    if operator in ("eq", "ne"):
+        return _binary(operator, (a ^ b) | (a_high ^ b_high), 0)
+    if operator == "add":
+        return Halves(function, dtype, low := a + b, a_high + b_high + (low < a).astype(U4))
+    if operator == "sub":
+        return Halves(function, dtype, a - b, a_high - b_high - (a < b).astype(U4))
+    if operator in ("and", "or", "xor"):
+        combine = getattr(operators, f"__{operator}__")
+        return Halves(function, dtype, combine(a, b), combine(a_high, b_high))
+    if operator == "lshift" or (operator == "rshift" and dtype == U8):
+        by = select(b_high == 0, b, U4.type(64)) if isinstance(b_high, Traced) or np.any(b_high) else b
+        # One of `32 - by` and `by - 32` wraps around, and so moves every bit out.
+        if operator == "lshift":
+            return Halves(function, dtype, a << by, a_high << by | a >> (32 - by) | a << (by - 32))
+        return Halves(function, dtype, a >> by | a_high << (32 - by) | a_high >> (by - 32), a_high >> by)
+    return None
+
+
 def _binary(operator: str, a: Value, b: Value) -> Value:
     function: Function = a.function if isinstance(a, Traced) else b.function
     dtype, lanes = common_type(a, b), lanes_of(a) or lanes_of(b)
     instruction = (_ARITHMETIC | _COMPARISONS)[operator][_COLUMNS[dtype.kind]]
     if instruction is None or dtype == "f2":
         raise TypeError(f"the vocabulary has no {operator} of {dtype}")
+    if (words := _as_halves(dtype, a, b)) and (
+        result := _binary_of_halves(function, operator, dtype, words)
+    ) is not None:
+        return result
     left, right = function.value(a, dtype, lanes), function.value(b, dtype, lanes)
+    if isinstance(left, Flags) and operator in ("and", "or", "xor") and not (left.is_fresh and right.is_fresh):
+        return Flags(function, _binary(operator, left.mask, right.mask))
     width = 8 * dtype.itemsize
-    if operator.endswith("shift") and not (isinstance(b, int) and 0 <= b < width):
+    if operator.endswith("shift") and not (isinstance(b, int | np.integer) and 0 <= b < width):
         # In LLVM a shift by the width or more is poison. In the vocabulary it moves every bit out.
         is_in_range = bits(right) < width
         if instruction == "ashr":
@@ -159,6 +287,7 @@ class Variable:
     """A value that changes in a loop, or that depends on the way taken."""
 
     def __init__(self, function: Function, dtype: Dtype, lanes: int = 0) -> None:
+        assert not (dtype == BOOL and lanes), "keep a mask instead"
         self._function, self._dtype, self._lanes = function, dtype, lanes
         self._pointer = function.allocate(type_name(dtype, lanes))
 
@@ -185,6 +314,8 @@ class Function:
         self._allocations: list[str] = []
         self._lines: list[str] = []
         self._names = 0
+        # The number of the basic block that is being written.
+        self.block = 0
 
     def text(self, name: str) -> str:
         attributes = 'nounwind "min-legal-vector-width"="512" "prefer-vector-width"="512"'
@@ -201,7 +332,12 @@ class Function:
 
     def emit(self, dtype: Dtype, lanes: int, instruction: str) -> Value:
         self.add(f"%{(name := self._name())} = {instruction}")
-        return Traced(self, f"%{name}", dtype, lanes)
+        return self._named(f"%{name}", dtype, lanes)
+
+    def _named(self, name: str, dtype: Dtype, lanes: int) -> Value:
+        if dtype != BOOL or lanes not in _WAVE_SIZES:
+            return Traced(self, name, dtype, lanes)
+        return Flags(self, self.emit(UNSIGNED[lanes // 8], 0, f"bitcast <{lanes} x i1> {name} to i{lanes}"), name)
 
     # Values.
 
@@ -213,6 +349,8 @@ class Function:
         value = value.astype(dtype)
         if value.lanes or not lanes:
             return value
+        if dtype == BOOL and lanes in _WAVE_SIZES:
+            return Flags(self, -value.astype(UNSIGNED[lanes // 8]))
         first = self.emit(dtype, 1, f"insertelement {type_name(dtype, 1)} poison, {value}, i32 0")
         return self.shuffle(first, [0] * lanes)
 
@@ -223,10 +361,15 @@ class Function:
             text, lanes = f"<{', '.join(f'{element} {each}' for each in numbers)}>", len(numbers)
         else:
             text = f"splat ({element} {numbers[0]})" if lanes else str(numbers[0])
-        return Traced(self, text, raw.dtype, lanes).view(array.dtype)
+        return self._named(text, raw.dtype, lanes).view(array.dtype)
 
     def select(self, flags: Value, chosen: Value, other: Value) -> Value:
         dtype, lanes = common_type(chosen, other), lanes_of(flags) or lanes_of(chosen) or lanes_of(other)
+        if dtype == BOOL and lanes:
+            flags = self.value(flags, lanes=lanes)
+            return flags & chosen | ~flags & other
+        if words := _as_halves(dtype, chosen, other):
+            return Halves(self, dtype, self.select(flags, *words[::2]), self.select(flags, *words[1::2]))
         flags, chosen, other = self.value(flags), self.value(chosen, dtype, lanes), self.value(other, dtype, lanes)
         return self.emit(dtype, lanes, f"select {flags}, {chosen}, {other}")
 
@@ -244,15 +387,25 @@ class Function:
         return values[0]
 
     def element(self, value: Value, lane: Value) -> Value:
+        if isinstance(value, Halves):
+            low, high = (self.element(self.value(word), lane) for word in (value.low, value.high))
+            return (high.astype(U8) << 32 | low).view(value.dtype)
         return self.emit(value.dtype, 0, f"extractelement {value}, {self.value(lane, U8)}") if value.lanes else value
 
     def mask(self, flags: Value) -> Value:
         """A bit for each lane's flag."""
-        return flags.recast(UNSIGNED[flags.lanes // 8], 0)
+        return flags.mask
 
     def any(self, flags: Value) -> Value:
         flags = self.value(flags)
         return self.mask(flags) != 0 if flags.lanes else flags
+
+    def all(self, flags: Value) -> Value:
+        return ~self.mask(flags) == 0
+
+    def any_bit(self, words: Value) -> Value:
+        """Whether any lane has a word that is not 0."""
+        return self.external(f"llvm.vector.reduce.or.v{words.lanes}i32", U4, 0, str(words)) != 0
 
     def intrinsic(self, name: str, *arguments: Value, more: str = "") -> Value:
         """One of LLVM's, whose result is of its first argument's type."""
@@ -303,6 +456,21 @@ class Function:
     def store(self, address: Value, value: Value) -> None:
         self.add(f"store {self.value(value)}, {self.pointer(address)}, align 1")
 
+    def store_lanes(self, address: Value, words: Value, flags: Value) -> None:
+        """Into a row of words that no other thread uses."""
+        if "avx512bw" in self.features:
+            return self.store(address, self.select(flags, words, self.load(address, U4, words.lanes)))
+
+        def some_lanes() -> None:
+            own_bit = U4.type(1) << np.arange(PIECE, dtype=U4)
+            self.store(copy := self.temporary(4 * words.lanes), words)
+            with self.count(words.lanes, step=PIECE) as first:
+                new, old = (self.load(row + 4 * first, U4, PIECE) for row in (copy, address))
+                is_chosen = (flags.mask >> first).astype(U4) & own_bit == own_bit
+                self.store(address + 4 * first, self.select(is_chosen, new, old))
+
+        self.either(self.all(flags), lambda: self.store(address, words), some_lanes)
+
     def compare_exchange(self, address: Value, expected: Value, new: Value) -> Value:
         """The CPU's own atomic. It gives what it found."""
         pair = self.emit(U8, 0, f"cmpxchg {self.pointer(address)}, {expected}, {new} seq_cst seq_cst")
@@ -311,7 +479,12 @@ class Function:
     # Control.
 
     def _go_to(self, label: str, then: str) -> None:
-        self._lines += [f"br label %{label}", f"{then}:"]
+        self.add(f"br label %{label}")
+        self._start_block(then)
+
+    def _start_block(self, label: str) -> None:
+        self.add(f"{label}:")
+        self.block += 1
 
     def _fork(self, flag: Value, label: str, other: str, is_rare: bool) -> None:
         self.add(f"br {self.value(flag)}, label %{label}, label %{other}" + ", !prof !0" * is_rare)
@@ -320,14 +493,14 @@ class Function:
     def when(self, flag: Value, is_rare: bool = False) -> Iterator[None]:
         inside, after = self._name("when"), self._name("after")
         self._fork(flag, inside, after, is_rare)
-        self.add(f"{inside}:")
+        self._start_block(inside)
         yield
         self._go_to(after, after)
 
     def either(self, flag: Value, if_set: Callable[[], object], otherwise: Callable[[], object]) -> None:
         first, second, after = self._name("if"), self._name("else"), self._name("after")
         self._fork(flag, first, second, is_rare=False)
-        self.add(f"{first}:")
+        self._start_block(first)
         if_set()
         self._go_to(after, second)
         otherwise()
@@ -340,7 +513,7 @@ class Function:
 
         def leave_if(flag: Value) -> None:
             self._fork(flag, after, onward := self._name("on"), is_rare=False)
-            self.add(f"{onward}:")
+            self._start_block(onward)
 
         self._go_to(head, head)
         yield leave_if
@@ -368,7 +541,8 @@ class Function:
         return self.intrinsic("cttz", mask.astype(U8), more="i1 true")
 
     def give(self, result: Value) -> None:
-        self._lines += [f"ret {self.value(result, U8)}", f"{self._name('dead')}:"]
+        self.add(f"ret {self.value(result, U8)}")
+        self._start_block(self._name("dead"))
 
     def call(self, address: Value, *arguments: Value, is_tail: bool = False) -> Value:
         """A tail call takes this function's place, and so its result is this one's."""
@@ -386,4 +560,5 @@ class Function:
             yield
         except failures:
             del self._lines[length:]
+            self.block += 1
             instead()

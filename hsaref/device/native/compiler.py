@@ -80,8 +80,7 @@ class Compiler:
             ):
                 passes.add_sroa_pass()
                 passes.add_simplify_cfg_pass()
-                passes.add_instruction_combine_pass()
-                passes.add_simplify_cfg_pass()
+                passes.add_dead_code_elimination_pass()
                 passes.run(module, builder)
             code: bytes = self._machine.emit_object(module)
             return code

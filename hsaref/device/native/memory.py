@@ -12,15 +12,12 @@ import numpy as np
 
 from hsaref.device.native import bounds
 from hsaref.device.native.bounds import Places
-from hsaref.device.native.builder import Untraceable, lanes_of
+from hsaref.device.native.builder import PIECE, Untraceable, lanes_of
 from hsaref.device.native.machine import Handler
 from hsaref.device.native.words import spilled
-from hsaref.device.vocabulary.values import U1, U4, UNSIGNED, Value, bits
+from hsaref.device.vocabulary.values import U1, U4, UNSIGNED, WORD, Value, bits, split
 from hsaref.device.vocabulary.wave import Atomic, Space, lane_numbers
 from hsaref.isa import Instruction
-
-# So many lanes of a full wave move in each round of the loop.
-_UNROLLED = 8
 
 
 class Accesses:
@@ -32,15 +29,32 @@ class Accesses:
     # Between registers and a run of bytes.
 
     def _from_run(self, address: Value, size: int) -> list[Value]:
-        count = -(-size // 4)
-        run = self._handler.load(address, UNSIGNED[min(size, 4)], self._lanes * count).astype(U4)
-        return [self._handler.shuffle(run, range(word, run.lanes, count)) for word in range(count)]
+        handler, lanes, count = self._handler, self._lanes, size // 4
+        if size <= 4:
+            return [handler.load(address, UNSIGNED[size], lanes).astype(U4)]
+        rows = handler.temporary(size * lanes)
+        with handler.count(lanes, step=PIECE) as first:
+            piece = handler.load(address + first * size, U4, PIECE * count)
+            for word in range(count):
+                handler.store(
+                    rows + 4 * (first + word * lanes), handler.shuffle(piece, range(word, piece.lanes, count))
+                )
+        return [handler.load(rows + 4 * word * lanes, U4, lanes) for word in range(count)]
 
     def _to_run(self, words: Sequence[Value], size: int) -> Value:
         handler, lanes, count = self._handler, self._lanes, len(words)
-        values = [handler.value(word, U4, lanes).astype(UNSIGNED[min(size, 4)]) for word in words]
-        joined = handler.concatenate(values + values[-1:] * (count == 3))
-        return handler.shuffle(joined, [word * lanes + lane for lane in range(lanes) for word in range(count)])
+        if size <= 4:
+            return handler.value(words[0], U4, lanes).astype(UNSIGNED[size])
+        rows, run = (
+            [spilled(handler, handler.value(word, U4, lanes)) for word in words],
+            handler.temporary(size * lanes),
+        )
+        with handler.count(lanes, step=PIECE) as first:
+            pieces = [handler.load(row + 4 * first, U4, PIECE) for row in rows]
+            in_turn = [word * PIECE + lane for lane in range(PIECE) for word in range(count)]
+            joined = handler.concatenate(pieces + pieces[-1:] * (count == 3))
+            handler.store(run + first * size, handler.shuffle(joined, in_turn))
+        return handler.load(run, U4, lanes * count)
 
     def _copy(self, source: Value, destination: Value, size: int) -> None:
         self._handler.store(
@@ -48,19 +62,20 @@ class Accesses:
             self._handler.load(source, UNSIGNED[size]) if size in UNSIGNED else self._handler.load(source, U1, size),
         )
 
-    def _for_lanes(self, flags: Value, action: Callable[[Value], None]) -> None:
+    def _for_lanes(self, flags: Value, places: Places, action: Callable[[Value, Value], None]) -> None:
+        """The action takes a lane's number and its host address."""
         handler = self._handler
 
         def all_lanes() -> None:
-            with handler.count(self._lanes, step=_UNROLLED) as first:
-                for lane in range(_UNROLLED):
-                    action(first + lane)
+            with handler.count(self._lanes, step=PIECE) as first:
+                for lane in (first + each for each in range(PIECE)):
+                    action(lane, places.near(handler, lane))
 
         def some_lanes() -> None:
             with handler.each_lane(handler.mask(flags)) as lane:
-                action(lane)
+                action(lane, places.of(handler, lane))
 
-        handler.either(handler.any(~flags), some_lanes, all_lanes)
+        handler.either(handler.all(flags) & places.is_near, all_lanes, some_lanes)
 
     def _route(
         self,
@@ -75,8 +90,12 @@ class Accesses:
         """Take the way that suits the addresses. With no lanes, take neither."""
         handler, addresses = self._handler, self._handler.value(addresses, lanes=self._lanes)
         first, is_left = handler.element(addresses, 0), handler.variable(handler.any(flags))
-        in_a_run = first + (lane_numbers(self._lanes) * size).astype(addresses.dtype)
-        with handler.when(~handler.any(~flags | (addresses != in_a_run))):
+        low, *high = split(addresses) if addresses.itemsize == 8 else [bits(addresses)]
+        start = first.astype(U4)
+        strays = (low - start) ^ (lane_numbers(self._lanes) * size).astype(U4)
+        for word in high:
+            strays |= word ^ (first >> 32).astype(U4)
+        with handler.when(handler.all(flags) & ~handler.any_bit(strays) & (start <= WORD - size * self._lanes)):
             host, fits = bounds.run_of_bytes(handler, space, first, size * self._lanes, writes)
             with handler.when(fits):
                 as_run(host)
@@ -97,9 +116,9 @@ class Accesses:
             source.value = host
 
         def by_lanes(places: Places) -> None:
-            with handler.when(handler.any(~flags)):
-                handler.store(copy, handler.value(0, U1, size * self._lanes))
-            self._for_lanes(flags, lambda lane: self._copy(places.of(handler, lane), copy + lane * size, size))
+            with handler.when(~handler.all(flags)), handler.count(size * self._lanes, step=32) as at:
+                handler.store(copy + at, handler.value(0, U1, 32))
+            self._for_lanes(flags, places, lambda lane, host: self._copy(host, copy + lane * size, size))
             source.value = copy
 
         self._route(space, addresses, size, flags, False, as_run, by_lanes)
@@ -112,7 +131,7 @@ class Accesses:
 
         def by_lanes(places: Places) -> None:
             copy = spilled(handler, run)
-            self._for_lanes(flags, lambda lane: self._copy(copy + lane * size, places.of(handler, lane), size))
+            self._for_lanes(flags, places, lambda lane, host: self._copy(copy + lane * size, host, size))
 
         self._route(space, addresses, size, flags, True, lambda host: handler.store(host, run), by_lanes)
 

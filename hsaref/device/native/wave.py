@@ -82,9 +82,10 @@ class TracedWave(Wave):
             return handler.store(self._register(role, at), value)
         for place, word in enumerate(split(value) if value.itemsize == 8 else [value], at):
             address, word = self._register(role, place), handler.value(word, U4, self.size)
-            if lanes is not np.True_:
-                word = handler.select(self._flags(lanes), word, handler.load(address, U4, self.size))
-            handler.store(address, word)
+            if lanes is np.True_:
+                handler.store(address, word)
+            else:
+                handler.store_lanes(address, word, self._flags(lanes))
 
     def _sgpr_address(self, slot: int | Value) -> Value:
         return self._handler.wave.address + SCALARS_OFFSET + 4 * slot

@@ -5,7 +5,7 @@ from typing import Any
 
 from numpy.typing import NDArray
 
-from hsaref.device.native.builder import BOOL, Function, Traced, Untraceable, lanes_of
+from hsaref.device.native.builder import BOOL, Flags, Function, Halves, Traced, Untraceable, lanes_of
 from hsaref.device.native.machine import Exit, Handler
 from hsaref.device.vocabulary.values import F2, F4, U4, U8, Dtype, Value
 
@@ -36,28 +36,38 @@ _twin(Function.select)
 
 @_twin
 def _join_words(function: Function, low: Value, high: Value) -> Value:
-    if not (lanes := lanes_of(low) or lanes_of(high)):
+    if not (lanes_of(low) or lanes_of(high)):
         return function.value(high, U8) << 32 | low
-    in_turn = [lane + lanes * half for lane in range(lanes) for half in range(2)]
-    return function.shuffle(function.value(low, U4, lanes), in_turn, function.value(high, U4, lanes)).recast(U8, lanes)
+    return Halves(function, U8, low, high)
 
 
 @_twin
 def split(function: Function, value: Value) -> Any:
     if not value.lanes:
         return NotImplemented
+    if isinstance(value, Halves):
+        return value.low, function.value(value.high, U4, value.lanes)
     words = value.recast(U4, 2 * value.lanes)
     return tuple(function.shuffle(words, range(half, 2 * value.lanes, 2)) for half in range(2))
 
 
 @_twin
-def rarely(function: Handler, flags: Value, exception: Callable[[], Value], usual: Value) -> Value:
-    result = function.variable(usual, lanes=lanes_of(flags))
+def rarely(function: Handler, flags: Value, usual: Value, exception: Callable[..., Value], *arguments: Value) -> Value:
+    """The exceptions are worked out a lane at a time, as that code is far quicker to compile."""
+    lanes = max(map(lanes_of, (flags, usual, *arguments)))
+    result = function.variable(usual, lanes=lanes)
     with (
         function.when(function.any(flags), is_rare=True),
         function.attempt(Untraceable, instead=lambda: function.leave(Exit.UNDONE)),
     ):
-        result.value = function.select(flags, exception(), usual)
+        if lanes:
+            results, readers = spilled(function, result.value), [lane_reader(function, each) for each in arguments]
+            with function.each_lane(function.mask(function.value(flags, lanes=lanes))) as lane:
+                own = function.value(exception(*(read(lane) for read in readers)), usual.dtype)
+                function.store(results + lane * usual.itemsize, own)
+            result.value = function.load(results, usual.dtype, lanes)
+        else:
+            result.value = exception(*arguments)
     return result.value
 
 
@@ -100,6 +110,17 @@ def spilled(function: Function, value: Value) -> Value:
     """The address of a copy of a value, in which a lane can be found by its number."""
     function.store(address := function.temporary(value.lanes * value.itemsize), value)
     return address
+
+
+def lane_reader(function: Function, value: Value) -> Callable[[Value], Value]:
+    """What gives a value's part in the lane of some number."""
+    if not lanes_of(value):
+        return lambda lane: value
+    if value.dtype == BOOL:
+        mask = function.mask(function.value(value))
+        return lambda lane: mask >> lane & 1 != 0
+    array = spilled(function, function.value(value))
+    return lambda lane: function.load(array + lane * value.itemsize, value.dtype)
 
 
 def _gather(function: Function, table: Value, dtype: Dtype, index: Value) -> Value:
@@ -156,7 +177,7 @@ def send(function: Function, value: Value, receivers: Value, senders: Value, lan
 
 @_twin
 def to_flags(function: Function, mask: Value) -> Value:
-    return mask.recast(BOOL, 8 * mask.itemsize)
+    return Flags(function, mask)
 
 
 @_twin

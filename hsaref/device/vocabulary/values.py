@@ -95,9 +95,9 @@ def select(flags: Value, chosen: Value, other: Value) -> Value:
 
 
 @word
-def rarely(flags: Value, exception: Callable[[], Value], usual: Value) -> Value:
-    """`select`, for flags that are seldom set. An engine need not work the exception out if none is."""
-    return select(flags, exception(), usual) if np.count_nonzero(flags) else usual
+def rarely(flags: Value, usual: Value, exception: Callable[..., Value], *arguments: Value) -> Value:
+    """`select`, for flags that are seldom set. A lane's exception depends only on its own arguments."""
+    return select(flags, exception(*arguments), usual) if np.count_nonzero(flags) else usual
 
 
 def minimum(a: Value, b: Value) -> Value:
