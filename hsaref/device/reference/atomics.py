@@ -24,11 +24,11 @@ def _running(ufunc: np.ufunc) -> Callable[[Numbers, Numbers], Numbers]:
 
 def _counted_up(first: Numbers, limit: Numbers) -> Numbers:
     counts = first + np.arange(len(limit), dtype=limit.dtype)
-    return np.where(limit + 1 == 0, counts, counts % (limit + 1))
+    return np.where(limit + 1 == 0, counts, counts % (limit + 1))  # type: ignore[no-any-return]
 
 
 def _running_halves(first: Numbers, operand: Numbers) -> Numbers:
-    return np.add.accumulate(_passed_on(first, operand)[:, np.newaxis].view("f2"), dtype="f2").view("u4")[:, 0]  # type: ignore[no-any-return]
+    return np.add.accumulate(_passed_on(first, operand)[:, np.newaxis].view("f2"), dtype="f2").view("u4")[:, 0]
 
 
 # A guess at what each of a cell's lanes will find there, given what the first one does. Guesses are always checked
