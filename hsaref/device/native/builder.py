@@ -92,8 +92,8 @@ class Traced(Symbol):
         return self.function.trace_word(self.function, word, arguments)
 
     def view(self, dtype: Dtype) -> Value:
-        assert dtype.itemsize == self.itemsize
-        return self.recast(dtype, self.lanes)
+        assert np.dtype(dtype).itemsize == self.itemsize
+        return self.recast(np.dtype(dtype), self.lanes)
 
     def recast(self, dtype: Dtype, lanes: int) -> Value:
         """The same bits, as any type that has as many."""
@@ -204,9 +204,9 @@ class Halves(_Assembled):
         )
 
     def view(self, dtype: Dtype) -> Value:
-        if dtype.kind == "f":
+        if np.dtype(dtype).kind == "f":
             return super().view(dtype)
-        return Halves(self.function, dtype, self.low, self.high, self._assemble)
+        return Halves(self.function, np.dtype(dtype), self.low, self.high, self._assemble)
 
     def astype(self, dtype: Dtype) -> Value:
         dtype = np.dtype(dtype)

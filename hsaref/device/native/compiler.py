@@ -14,13 +14,12 @@ from typing import Any, NamedTuple
 import llvmlite
 import llvmlite.binding as llvm
 
-import hsaref
 from hsaref.cache_folder import cache_folder
 
 _DIGEST_SIZE = 32
 _NAME_SIZE = 33
 # The code that a handler is made from.
-_SOURCES = ("codeobject/targets.py", "isa/*.*", "device/*.py", "device/[einv]*/*.py")
+_SOURCES = ("codeobject/targets.py", "isa/*.*", "device/**/*.py")
 
 
 class Cpu(NamedTuple):
@@ -48,7 +47,7 @@ def _digest(*parts: object) -> str:
 
 @cache
 def _source_digest() -> str:
-    package, digest = Path(hsaref.__file__).parent, hashlib.sha256()
+    package, digest = Path(__file__).parents[2], hashlib.sha256()
     for path in sorted(path for pattern in _SOURCES for path in package.glob(pattern)):
         digest.update(path.read_bytes())
     return digest.hexdigest()

@@ -6,12 +6,14 @@ in the work of the blocks that it enters, so the order never depends on the cloc
 
 from __future__ import annotations
 
+import numpy as np
+
 from hsaref.device.engine.cohort import ID_REGISTERS, SCALARS_OFFSET, VECTORS_OFFSET
 from hsaref.device.engine.layout import kind_of_workgroup, numbered, start_type
 from hsaref.device.native.builder import Function
 from hsaref.device.native.machine import Exit, Fields, Handler, Machine, Visit, WaveState, visit_hash
 from hsaref.device.vocabulary.registers import EXEC, POISON, SCALAR_SLOTS
-from hsaref.device.vocabulary.values import I8, U4, UNSIGNED, Value
+from hsaref.device.vocabulary.values import I8, U1, U4, UNSIGNED, Value
 from hsaref.device.vocabulary.wave import Status
 
 # The work in a wave's turn. A unit of it takes about a nanosecond.
@@ -59,9 +61,19 @@ def _poison(function: Function, start: Value, size: Value, step: int) -> None:
         function.store(start + at, function.value(POISON, U4, step // 4))
 
 
+def _fill_lds(function: Function, start: Value, size: Value, room: Value) -> None:
+    """The rest of the last granule is 0. `room` is a multiple of 256."""
+    whole = size >> 8 << 8
+    _poison(function, start, whole, 256)
+    with function.count(room, start=whole, step=32) as at:
+        is_used = np.arange(32, dtype=U4) + at.astype(U4) < size.astype(U4)
+        function.store(start + at, function.select(is_used, np.full(8, POISON, U4).view(U1), 0))
+
+
 def _start_workgroup(function: Function, machine: Fields, wave_size: int) -> None:
     """What `Cohort.start` does for many workgroups at once."""
-    counts = [function.load(machine.address_of("group_counts", axis)) for axis in range(3)]
+    x, y, z = (function.load(machine.address_of("group_counts", axis)) for axis in range(3))
+    counts = x, y, z
     ids, layout, row = numbered(machine.group, counts), start_type(wave_size), 4 * wave_size
     starts = function.load(machine.address_of("starts", kind_of_workgroup(ids, counts)))
     assert layout.fields is not None
@@ -78,7 +90,7 @@ def _start_workgroup(function: Function, machine: Fields, wave_size: int) -> Non
         function.store(scalars + 4 * EXEC, mask)
         function.store(vectors, function.load(start + layout.fields["ids"][1], U4, ID_REGISTERS * wave_size))
         _poison(function, vectors + ID_REGISTERS * row, (machine.vector_registers - ID_REGISTERS) * row, row)
-    _poison(function, machine.address + machine.lds_at, machine.lds_bytes, 256)
+    _fill_lds(function, machine.address + machine.lds_at, machine.lds_size, machine.lds_bytes)
     machine.scratch_dwords_in_use, machine.is_vacant, machine.wave = 0, 0, 0
     machine.fuel -= (machine.waves_per_group * machine.wave_bytes + machine.lds_bytes) >> 6
 

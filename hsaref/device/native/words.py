@@ -161,7 +161,7 @@ def permute(function: Function, value: Value, sources: Value) -> Value:
         function.concatenate([function.external(name, U4, 16, str(low), str(pick), str(high)) for pick in picks])
         for low, high in zip(parts[::2], parts[1::2], strict=True)
     ]
-    return function.select(sources < 32, halves[0], halves[-1])
+    return function.select(function.value(sources) < 32, halves[0], halves[-1])
 
 
 @_twin
