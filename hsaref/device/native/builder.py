@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from hsaref.device.vocabulary.values import I4, I8, U4, U8, UNSIGNED, Dtype, Symbol, Value, bits, select, signed, split
 
 BOOL = np.dtype(bool)
-_WAVE_SIZES = 32, 64
+_MASK_SIZES = 16, 32, 64
 # A loop that takes so many lanes at a time is little slower than straight code, and far quicker to compile.
 PIECE = 8
 # For each operator: the instruction for unsigned integers, for signed ones, and for floats.
@@ -181,7 +181,8 @@ class Flags(_Assembled):
         function, lanes = self.function, self.lanes
         if "avx512bw" in function.features:
             return function.emit(BOOL, lanes, f"bitcast {self.mask} to {self.type}")
-        words = function.shuffle(self.mask.recast(U4, lanes // 32), [lane // 32 for lane in range(lanes)])
+        whole = self.mask.recast(U4, 2) if lanes == 64 else self.mask.astype(U4).recast(U4, 1)
+        words = function.shuffle(whole, [lane // 32 for lane in range(lanes)])
         own_bit = U4.type(1) << np.arange(lanes, dtype=U4) % 32
         return words & own_bit == own_bit
 
@@ -335,7 +336,7 @@ class Function:
         return self._named(f"%{name}", dtype, lanes)
 
     def _named(self, name: str, dtype: Dtype, lanes: int) -> Value:
-        if dtype != BOOL or lanes not in _WAVE_SIZES:
+        if dtype != BOOL or lanes not in _MASK_SIZES:
             return Traced(self, name, dtype, lanes)
         return Flags(self, self.emit(UNSIGNED[lanes // 8], 0, f"bitcast <{lanes} x i1> {name} to i{lanes}"), name)
 
@@ -349,7 +350,7 @@ class Function:
         value = value.astype(dtype)
         if value.lanes or not lanes:
             return value
-        if dtype == BOOL and lanes in _WAVE_SIZES:
+        if dtype == BOOL and lanes in _MASK_SIZES:
             return Flags(self, -value.astype(UNSIGNED[lanes // 8]))
         first = self.emit(dtype, 1, f"insertelement {type_name(dtype, 1)} poison, {value}, i32 0")
         return self.shuffle(first, [0] * lanes)
@@ -458,17 +459,14 @@ class Function:
 
     def store_lanes(self, address: Value, words: Value, flags: Value) -> None:
         """Into a row of words that no other thread uses."""
-        if "avx512bw" in self.features:
-            return self.store(address, self.select(flags, words, self.load(address, U4, words.lanes)))
 
         def some_lanes() -> None:
-            own_bit = U4.type(1) << np.arange(PIECE, dtype=U4)
-            self.store(copy := self.temporary(4 * words.lanes), words)
-            with self.count(words.lanes, step=PIECE) as first:
-                new, old = (self.load(row + 4 * first, U4, PIECE) for row in (copy, address))
-                is_chosen = (flags.mask >> first).astype(U4) & own_bit == own_bit
-                self.store(address + 4 * first, self.select(is_chosen, new, old))
+            # Unless the load is volatile, LLVM makes a masked store of this, which is slow on AMD's CPUs.
+            old = self.emit(U4, words.lanes, f"load volatile {words.type}, {self.pointer(address)}, align 1")
+            self.store(address, self.select(flags, words, old))
 
+        if words.lanes < 32 or "avx512bw" in self.features:
+            return some_lanes()
         self.either(self.all(flags), lambda: self.store(address, words), some_lanes)
 
     def compare_exchange(self, address: Value, expected: Value, new: Value) -> Value:
@@ -536,6 +534,10 @@ class Function:
             yield self.lowest_bit(ones)
             left.value = ones & (ones - 1)
 
+    def bits_from(self, mask: Value, first: Value, dtype: Dtype) -> Value:
+        """The part of a mask that starts at a lane."""
+        return self.emit(U8, 0, f"lshr {mask.astype(U8)}, {first.name}").astype(dtype)
+
     def lowest_bit(self, mask: Value) -> Value:
         """The number of the lowest bit that is set. There must be one."""
         return self.intrinsic("cttz", mask.astype(U8), more="i1 true")
@@ -551,6 +553,20 @@ class Function:
         if is_tail:
             self.give(result)
         return result
+
+    @property
+    def length(self) -> int:
+        """How many lines have been written."""
+        return len(self._lines)
+
+    @contextmanager
+    def inserting(self, line: int) -> Iterator[None]:
+        """Write some scalar code, with no branch in it, before a line that is already there."""
+        later, self._lines = self._lines[line:], self._lines[:line]
+        try:
+            yield
+        finally:
+            self._lines += later
 
     @contextmanager
     def attempt(self, *failures: type[Exception], instead: Callable[[], None]) -> Iterator[None]:

@@ -101,6 +101,8 @@ class Handler(Function):
         self.record = self.parameters[2]
         # Whether it has done something that must not be done twice.
         self.has_changed_state = False
+        # The lanes that it is working on, if it takes a wave a part at a time.
+        self.part: Any = None
 
     def go_on(self, record: Value) -> None:
         """A record starts with its handler's address."""

@@ -62,20 +62,38 @@ class Accesses:
             self._handler.load(source, UNSIGNED[size]) if size in UNSIGNED else self._handler.load(source, U1, size),
         )
 
-    def _for_lanes(self, flags: Value, places: Places, action: Callable[[Value, Value], None]) -> None:
-        """The action takes a lane's number and its host address."""
+    def _move_lanes(self, flags: Value, places: Places, copy: Value, size: int, writes: bool) -> None:
+        """Between memory and the copy. A few lanes in a row often form a run of their own, or read the same bytes."""
         handler = self._handler
 
-        def all_lanes() -> None:
-            with handler.count(self._lanes, step=PIECE) as first:
+        def move(lane: Value, host: Value, length: int = size) -> None:
+            self._copy(*((copy + lane * size, host) if writes else (host, copy + lane * size)), length)
+
+        def whole_piece() -> None:
+            offsets, host = handler.load(places.lows + 4 * first, U4, PIECE), places.near(handler, first)
+            steps = offsets - handler.load(places.lows + 4 * first, U4)
+
+            def one_by_one() -> None:
                 for lane in (first + each for each in range(PIECE)):
-                    action(lane, places.near(handler, lane))
+                    move(lane, places.near(handler, lane))
+
+            def the_same() -> None:
+                item = handler.load(host, U1, size)
+                handler.store(copy + first * size, handler.shuffle(item, list(range(size)) * PIECE))
+
+            handler.either(
+                handler.any_bit(steps ^ np.arange(PIECE, dtype=U4) * size),
+                one_by_one if writes else lambda: handler.either(handler.any_bit(steps), one_by_one, the_same),
+                lambda: move(first, host, PIECE * size),
+            )
 
         def some_lanes() -> None:
-            with handler.each_lane(handler.mask(flags)) as lane:
-                action(lane, places.of(handler, lane))
+            with handler.each_lane(chosen) as lane:
+                move(first + lane, places.of(handler, first + lane))
 
-        handler.either(handler.all(flags) & places.is_near, all_lanes, some_lanes)
+        with handler.count(self._lanes, step=PIECE) as first:
+            chosen = handler.bits_from(handler.mask(flags), first, U1)
+            handler.either((chosen == 0xFF) & places.is_near, whole_piece, some_lanes)
 
     def _route(
         self,
@@ -118,7 +136,7 @@ class Accesses:
         def by_lanes(places: Places) -> None:
             with handler.when(~handler.all(flags)), handler.count(size * self._lanes, step=32) as at:
                 handler.store(copy + at, handler.value(0, U1, 32))
-            self._for_lanes(flags, places, lambda lane, host: self._copy(host, copy + lane * size, size))
+            self._move_lanes(flags, places, copy, size, writes=False)
             source.value = copy
 
         self._route(space, addresses, size, flags, False, as_run, by_lanes)
@@ -130,8 +148,7 @@ class Accesses:
         handler, run = self._handler, self._to_run(words, size)
 
         def by_lanes(places: Places) -> None:
-            copy = spilled(handler, run)
-            self._for_lanes(flags, places, lambda lane, host: self._copy(copy + lane * size, host, size))
+            self._move_lanes(flags, places, spilled(handler, run), size, writes=True)
 
         self._route(space, addresses, size, flags, True, lambda host: handler.store(host, run), by_lanes)
 
@@ -233,10 +250,9 @@ class Accesses:
 
         def by_rows(rows: list[Value], shift: Value) -> None:
             for row, word in zip(rows, words, strict=True):
-                old = handler.load(row, U4, lanes)
                 if piece < 4:
                     ones = ((1 << 8 * piece) - 1) << shift
-                    word = (old & ~ones) | (word << shift & ones)
-                handler.store(row, handler.select(flags, word, old))
+                    word = (handler.load(row, U4, lanes) & ~ones) | (word << shift & ones)
+                handler.store_lanes(row, handler.value(word, U4, lanes), flags)
 
         self._route_scratch(addresses, size, flags, by_rows, lambda host, at: self._copy(values + at, host, piece))

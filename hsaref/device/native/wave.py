@@ -10,7 +10,6 @@ import numpy as np
 from hsaref.codeobject.targets import Target
 from hsaref.device.engine.cohort import SCALARS_OFFSET
 from hsaref.device.gpu import GwsResource
-from hsaref.device.instructions import execute
 from hsaref.device.native import matrices
 from hsaref.device.native.builder import BOOL, Untraceable, Variable
 from hsaref.device.native.forms import FIRST_OPERAND, NEXT_OFFSET, Form
@@ -23,22 +22,6 @@ from hsaref.device.vocabulary.wave import Atomic, Factor, Space, Status, Wave
 from hsaref.isa import Instruction, Kind
 
 
-def write_handler(handler: Handler, form: Form, example: Instruction, target: Target, accesses: type[Accesses]) -> None:
-    """An instruction that always faults, or that needs what only Python has, gets one that leaves it undone."""
-
-    def leave_undone() -> None:
-        handler.has_changed_state = False
-        handler.leave(Exit.UNDONE)
-
-    with handler.attempt(Untraceable, Fault, instead=leave_undone), np.errstate(all="ignore"):
-        wave = TracedWave(handler, form, example, target, accesses)
-        execute(wave)
-        if wave.has_stopped:
-            handler.give(int(Exit.STOPPED))
-        else:
-            handler.go_on(handler.record + 8 * form.cells)
-
-
 class TracedWave(Wave):
     def __init__(
         self, handler: Handler, form: Form, example: Instruction, target: Target, accesses: type[Accesses]
@@ -46,6 +29,8 @@ class TracedWave(Wave):
         super().__init__(target, form.wave_size)
         self.instruction, self.mode = form.instruction(example), Mode(form.mode)
         self.has_stopped = False
+        # How many lanes its values have.
+        self._lanes = self.size
         self._handler = handler
         self._accesses = accesses(handler, self.instruction, self.size)
         self._cells = {name: place for place, name in enumerate([*self.operands, *form.immediates], FIRST_OPERAND)}
@@ -54,7 +39,7 @@ class TracedWave(Wave):
         return self._handler.load(self._handler.record + (8 * self._cells[name] + 4 * at), dtype)
 
     def _flags(self, lanes: Value) -> Value:
-        return self._handler.value(self.active if lanes is None else lanes, BOOL, self.size)
+        return self._handler.value(self.active if lanes is None else lanes, BOOL, self._lanes)
 
     # Registers.
 
@@ -72,16 +57,16 @@ class TracedWave(Wave):
             return self._cell(role, unsigned, at)
         if kind is Kind.SGPR:
             return load(self._register(role, at), unsigned)
-        words = [load(self._register(role, at + place), U4, self.size) for place in range(unsigned.itemsize // 4)]
+        words = [load(self._register(role, at + place), U4, self._lanes) for place in range(unsigned.itemsize // 4)]
         return join(*words) if len(words) == 2 else words[0]
 
     def _write_bits(self, role: str, at: int, value: Value, lanes: Value) -> None:
-        handler = self._handler
+        handler, lanes = self._handler, self.active if lanes is None else lanes
         handler.has_changed_state = True
         if self.operands[role].kind is Kind.SGPR:
-            return handler.store(self._register(role, at), value)
+            return self._store_scalar(self._register(role, at), value)
         for place, word in enumerate(split(value) if value.itemsize == 8 else [value], at):
-            address, word = self._register(role, place), handler.value(word, U4, self.size)
+            address, word = self._register(role, place), handler.value(word, U4, self._lanes)
             if lanes is np.True_:
                 handler.store(address, word)
             else:
@@ -94,8 +79,11 @@ class TracedWave(Wave):
         return self._handler.load(self._sgpr_address(slot), unsigned)
 
     def set_sgpr(self, slot: int | Value, value: Value) -> None:
+        self._store_scalar(self._sgpr_address(slot), value)
+
+    def _store_scalar(self, address: Value, value: Value) -> None:
         self._handler.has_changed_state = True
-        self._handler.store(self._sgpr_address(slot), value)
+        self._handler.store(address, value)
 
     def sgpr_number(self, role: str) -> Value:
         return (self._cell(role, U4) - SCALARS_OFFSET) >> 2

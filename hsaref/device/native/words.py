@@ -142,7 +142,9 @@ def lookup(function: Function, table: NDArray[Any], index: Value) -> Value:
 
 
 @_twin
-def permute(function: Function, value: Value, sources: Value) -> Value:
+def permute(function: Handler, value: Value, sources: Value) -> Value:
+    if function.part:
+        raise Untraceable
     if not (lanes := lanes_of(value)):
         return value
     value, sources = function.value(value), sources & (lanes - 1)
@@ -176,10 +178,12 @@ def send(function: Function, value: Value, receivers: Value, senders: Value, lan
 
 
 @_twin
-def to_flags(function: Function, mask: Value) -> Value:
-    return Flags(function, mask)
+def to_flags(function: Handler, mask: Value) -> Value:
+    return Flags(function, function.part.bits_of(mask) if function.part else mask)
 
 
 @_twin
-def to_mask(function: Function, flags: Value, dtype: Dtype) -> Value:
+def to_mask(function: Handler, flags: Value, dtype: Dtype) -> Value:
+    if function.part:
+        return function.part.collect(flags, dtype)
     return function.mask(flags) if flags.lanes else -flags.astype(dtype)
