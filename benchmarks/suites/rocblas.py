@@ -38,6 +38,8 @@ class RocBlas(GoogleTestSuite):
     name, share = "rocBLAS", 0.63
     packages = {"trixie": ("librocblas0-tests",), "sid": ("librocblas4-tests",)}  # noqa: RUF012
     batch_size = 75
+    # In Debian 13, the first product has ROCr load up to 400 MB of kernels, which takes it 20 s.
+    least_seconds = 45.0
 
     def groups(self) -> list[Group]:
         program = str(next(Path("/usr/libexec/rocm").glob("librocblas*-tests/rocblas-test")))

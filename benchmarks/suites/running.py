@@ -24,6 +24,7 @@ _LONGEST_STALL = 60
 _POLL = 0.1
 # Characters, at each end of what a failed test has printed.
 _KEPT_OUTPUT = 5000
+_VERDICT = "hsaref: the run fails for the"
 _REPORT = re.compile(r"hsaref: ([a-z-]+) in kernel ")
 
 
@@ -82,7 +83,8 @@ def _follow(
         if process.cpu_time() - started > allowed or process.is_stalled():
             yield current or pending[0], result("timed out")
             return
-    if current is None and process.status() == 0:  # the program has no such tests on this target
+    # A program that ends well, but for findings that earlier tests have been charged with, has no such tests.
+    if current is None and (process.status() == 0 or (process.status() == 1 and _VERDICT in "".join(lines))):
         yield from ((test, Result("skipped")) for test in pending)
     else:
         lines.append(f"The program ended with status {process.status()}.")
