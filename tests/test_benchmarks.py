@@ -74,9 +74,10 @@ def test_a_wrong_result_fails_the_run(monkeypatch):
 
 def test_goals_against_a_release():
     """This checkout stands for the release."""
-    rows = "lone-wave", "all-checks", "first-run", "demo"
+    rows = "lone-wave", "all-checks", "first-run", "demo", "reference"
     summary = invoke(goals.main, str(ROOT), *rows, "--small", "--runs=1").partition("\n\n")[2]
-    assert re.findall(r"goal: at (\w+ \S+)", summary) == ["least 40", "least 4", "least 4", "most 1.3", "most 2"]
+    expected = ["least 40", "least 4", "least 4", "most 1.3", "most 2", *["most 3"] * 3]
+    assert re.findall(r"goal: at (\w+ \S+)", summary) == expected
 
 
 def test_goals_against_the_peers():
