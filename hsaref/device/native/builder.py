@@ -318,10 +318,27 @@ class Function:
         self.block = 0
 
     def text(self, name: str) -> str:
-        attributes = 'nounwind "min-legal-vector-width"="512" "prefer-vector-width"="512"'
-        head = f"define i64 @{name}({', '.join(map(str, self.parameters))}) {attributes} {{"
         weights = '!0 = !{!"branch_weights", i32 1, i32 2000}'
-        return "\n".join([*self._globals, head, *self._allocations, *self._lines, "unreachable", "}", weights])
+        return "\n".join([*self._globals, self._definition(f"i64 @{name}"), weights])
+
+    def _definition(self, result_and_name: str) -> str:
+        attributes = 'nounwind "min-legal-vector-width"="512" "prefer-vector-width"="512"'
+        head = f"define {result_and_name}({', '.join(map(str, self.parameters))}) {attributes} {{"
+        return "\n".join([head, *self._allocations, *self._lines, "unreachable", "}"])
+
+    @contextmanager
+    def subroutine(self) -> Iterator[Value]:
+        """What is written inside is a function of its own, which may use only `parameters`. It gives the address."""
+        name = self._name("s")
+        address = self.emit(U8, 0, f"ptrtoint ptr @{name} to i64")
+        outside, self._allocations, self._lines = (self._allocations, self._lines), [], []
+        self.block += 1
+        try:
+            yield address
+            self.give(0)
+            self._globals[self._definition(f"private i64 @{name}")] = None
+        finally:
+            self._allocations, self._lines = outside
 
     def _name(self, kind: str = "v") -> str:
         self._names += 1

@@ -135,6 +135,13 @@ class Accesses:
 
         self._route(space, addresses, size, flags, True, lambda host: handler.store(host, run), by_lanes)
 
+    def _atomic_places(self, space: Space, addresses: Value, size: int, flags: Value) -> Places:
+        """After this, the instruction cannot be left undone."""
+        self._handler.leave_if(flags & (addresses & (size - 1) != 0))
+        places = bounds.places(self._handler, space, addresses, size, flags, writes=True)
+        self._handler.has_changed_state = True
+        return places
+
     def update(self, space: Space, addresses: Value, atomic: Atomic, operands: Sequence[Value], flags: Value) -> Value:
         if space is Space.SCRATCH:
             raise Untraceable
@@ -143,9 +150,7 @@ class Accesses:
         found = spilled(handler, handler.value(0, dtype, self._lanes))
         arrays = [spilled(handler, handler.value(operand, dtype, self._lanes)) for operand in operands]
         with handler.when(handler.any(flags)):
-            handler.leave_if(flags & (addresses & (size - 1) != 0))
-            places = bounds.places(handler, space, addresses, size, flags, writes=True)
-            handler.has_changed_state = True
+            places = self._atomic_places(space, addresses, size, flags)
             with handler.each_lane(handler.mask(flags)) as lane:
                 host, own = places.of(handler, lane), [handler.load(array + lane * size, dtype) for array in arrays]
                 old = handler.variable(handler.load(host, unsigned))

@@ -27,10 +27,15 @@ from hsaref.device.vocabulary.wave import Status
 
 if TYPE_CHECKING:
     from hsaref.device.engine.grid import Grid
+    from hsaref.device.native.cores import Cores
     from hsaref.device.reference.runner import ReferenceRunner
 
 # The work after which native code returns, so that Python can look at the clock. It takes about 2 ms.
 FUEL = 1 << 21
+# The first return comes sooner, to see whether the dispatch is worth more cores.
+_FIRST_FUEL = FUEL // 8
+# A workgroup that only runs long has so many turns before others get one. Until then it can run on any core.
+_TURNS_ALONE = 8
 _MACHINE_SIZE = ctypes.sizeof(Machine)
 _STATES_AT = align_up(_MACHINE_SIZE, 64)
 _OUTCOMES = {Rest.RAN_LONG: Outcome.RAN_LONG, Rest.SLEPT: Outcome.SLEPT}
@@ -47,6 +52,24 @@ class Room:
         self.address = address_of(self.memory)
         self.bytes = self.memory.data
         self.machine = Machine.from_buffer(self.bytes)
+
+    def state(self) -> Any:
+        """Of the wave whose turn it is."""
+        return WaveState.from_address(self.address + _STATES_AT + self.machine.wave * self.machine.wave_bytes)
+
+
+class Patience:
+    """It counts the turns of a machine's workgroup."""
+
+    _group, _turns = -1, 0
+
+    def lasts(self, machine: Any) -> bool:
+        """Whether the workgroup, whose waves have all rested, goes straight on."""
+        self._group, self._turns = machine.group, self._turns + 1 if machine.group == self._group else 1
+        if machine.rests != Rest.RAN_LONG or self._turns >= _TURNS_ALONE:
+            return False
+        machine.rests = 0
+        return True
 
 
 class NativeEngine:
@@ -89,7 +112,8 @@ class NativeDispatch:
     """What the runners of one dispatch share."""
 
     def __init__(self, engine: NativeEngine, grid: Grid, variant: str = PLAIN) -> None:
-        self.engine, self.launch = engine, grid.launch
+        self.engine, self.launch, self.variant = engine, grid.launch, variant
+        self.cores: Cores | None = None
         self.grid: Grid = weakref.proxy(grid)
         self.translation = translation_of(grid.launch.kernel.program, variant)
         # How many waves have made each visit.
@@ -107,16 +131,24 @@ class NativeDispatch:
         return NativeRunner(self, room)
 
     def executed(self) -> Iterator[tuple[Block, int]]:
-        return ((each.block, count) for each, count in zip(self.translation.visits, self.counts, strict=False) if count)
+        visits = self.translation.visits
+        yield from ((each.block, count) for each, count in zip(visits, self.counts, strict=False) if count)
+        if self.cores:
+            yield from self.cores.executed()
 
 
 class NativeRunner(Runner):
     """It has one workgroup at a time. When that has ended, it takes the dispatch's next."""
 
+    # Whether it stops when its workgroup has ended, so that the next ones can be spread over the host's cores.
+    _pauses = _is_between_workgroups = False
+    _fuel = _FIRST_FUEL
+
     def __init__(self, dispatch: NativeDispatch, room: Room) -> None:
         self._dispatch, self._room, self._machine = dispatch, room, room.machine
         self.live = room.machine.waves_per_group
         self._cohort: Cohort | None = None
+        self._patience = Patience()
         # For as long as an observer watches, the reference engine has the workgroup.
         self._stand_in: ReferenceRunner | None = None
 
@@ -124,6 +156,10 @@ class NativeRunner(Runner):
     def cohort(self) -> Cohort:
         if self._stand_in:
             return self._stand_in.cohort
+        if self._is_between_workgroups and self._dispatch.cores:
+            self._dispatch.cores.stop()
+            self._pauses = False
+            self._call(fuel=1)
         if self._machine.is_vacant:
             self._call(fuel=0)
         self._cohort = self._cohort or Cohort(self._dispatch.launch, 0, 1, self._room.memory[_STATES_AT:])
@@ -147,18 +183,25 @@ class NativeRunner(Runner):
         while True:
             if self._stand_in:
                 return self._run_stand_in(self._stand_in, until)
-            if grid.is_watched and (self._machine.is_vacant or not self._state().record):
+            if grid.is_watched and (self._machine.is_vacant or not self._room.state().record):
                 self._stand_in = self._reference()
                 continue
-            reason = self._call(FUEL)
-            if reason == Exit.FINISHED:
+            started, groups = monotonic(), self._dispatch.launch.layout.groups
+            reason = self._call(self._fuel)
+            if reason == Exit.FINISHED and self._pauses and grid.groups_started < groups:
+                self._spread(until)
+                if grid.groups_started == groups:
+                    continue
+            elif reason == Exit.FINISHED:
                 self._dispatch.engine.give_back(self._room)
                 return Outcome.FINISHED
-            if reason == Exit.RESTED:
+            elif reason == Exit.OUT_OF_FUEL or (reason == Exit.RESTED and self._patience.lasts(self._machine)):
+                self._fuel, self._pauses = FUEL, self._wants_cores(monotonic() - started)
+            elif reason == Exit.RESTED:
                 rests, self._machine.rests = self._machine.rests, 0
                 self.live = int(np.count_nonzero(self.cohort.states["status"] != int(Status.ENDED)))
                 return _OUTCOMES.get(rests, Outcome.POLLED)
-            if reason != Exit.OUT_OF_FUEL:
+            else:
                 self._see_to(reason)
             if monotonic() > until:
                 return Outcome.OUT_OF_TIME
@@ -169,20 +212,32 @@ class NativeRunner(Runner):
         machine.visits, machine.visit_mask = dispatch.translation.table
         machine.counts, machine.count_limit = dispatch.counts.buffer_info()
         machine.region_count, machine.fuel, machine.next_group = regions.count, fuel, grid.groups_started
-        if not grid.starts_natively:
-            machine.end_group = 0
+        machine.end_group = dispatch.launch.layout.groups if grid.starts_natively and not self._pauses else 0
+        self._is_between_workgroups = False
         regions.departed = []
         try:
             return dispatch.translation.run(self._room.address)
         finally:
             regions.departed, grid.groups_started = None, machine.next_group
 
-    def _state(self) -> Any:
-        """Of the wave whose turn it is."""
-        return WaveState.from_address(self._room.address + _STATES_AT + self._machine.wave * self._machine.wave_bytes)
+    def _wants_cores(self, seconds: float) -> bool:
+        dispatch = self._dispatch
+        if dispatch.variant != PLAIN or dispatch.grid.groups_started + 1 >= dispatch.launch.layout.groups:
+            return False
+        if dispatch.cores is None:
+            from hsaref.device.native.cores import Cores
+
+            dispatch.cores = Cores(dispatch, self._room)
+        return dispatch.cores.are_wanted(seconds)
+
+    def _spread(self, until: float) -> None:
+        """The machine's workgroup has ended. It takes the first that the spread leaves."""
+        cores, grid = self._dispatch.cores, self._dispatch.grid
+        self._is_between_workgroups = True
+        self._pauses = bool(cores and grid.starts_natively and cores.run(until))
 
     def _see_to(self, reason: int) -> None:
-        dispatch, state = self._dispatch, self._state()
+        dispatch, state = self._dispatch, self._room.state()
         translation = dispatch.translation
         if reason == Exit.UNKNOWN_ADDRESS and dispatch.engine.regions.admit(
             dispatch.launch.gpu, self._machine.unknown_address

@@ -6,7 +6,7 @@ import ctypes
 from array import array
 from bisect import bisect_right
 from collections.abc import Callable
-from functools import cache, partial
+from functools import cache, cached_property, partial
 from typing import Any, NamedTuple
 
 from hsaref.codeobject.targets import Target
@@ -20,6 +20,7 @@ from hsaref.isa import Instruction
 # What a block that polls memory adds to its work. It ends the turn of a wave that spins after some hundred rounds.
 _POLLING_COST = 1 << 11
 _ENTERING_COST = 4
+_CALLABLE = ctypes.CFUNCTYPE(ctypes.c_int64, ctypes.c_uint64)
 
 
 class Routines:
@@ -45,8 +46,13 @@ class Routines:
         """ctypes gives up the GIL while it runs."""
         if wave_size not in self._runs:
             name = self._load(("run", wave_size), lambda writers, handler: writers.write_run(handler, wave_size))
-            self._runs[wave_size] = ctypes.CFUNCTYPE(ctypes.c_int64, ctypes.c_uint64)(self._library.address(name))
+            self._runs[wave_size] = _CALLABLE(self._library.address(name))
         return self._runs[wave_size]
+
+    @cached_property
+    def replay(self) -> Callable[[int], int]:
+        name = self._load("replay", lambda writers, handler: writers.write_replay(handler))
+        return _CALLABLE(self._library.address(name))
 
     def handlers(self, examples: dict[Form, Instruction], target: Target) -> dict[Form, int]:
         def write(form: Form, writers: Any, handler: Handler) -> None:

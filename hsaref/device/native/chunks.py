@@ -1,0 +1,187 @@
+"""Running some consecutive workgroups ahead of their turn, with a journal in place of global memory."""
+
+from __future__ import annotations
+
+import os
+import threading
+from array import array
+from collections.abc import Callable
+from time import thread_time
+from typing import Any
+
+import attrs
+import numpy as np
+
+from hsaref.device.gpu import Gpu
+from hsaref.device.memory import Region
+from hsaref.device.native.forms import HINT
+from hsaref.device.native.journal import FIRST_ENTRY, JOURNAL_FULL, Journal
+from hsaref.device.native.machine import Exit, RegionEntry, Visit
+from hsaref.device.native.regions import MOST_REGIONS, RegionTable
+from hsaref.device.native.runner import FUEL, Patience, Room
+from hsaref.device.native.translation import Translation
+from hsaref.device.pages import address_of, backing
+from hsaref.isa.effects import Transfer
+
+JOURNAL_BYTES = 8 << 20
+
+
+class JournaledRegions(RegionTable):
+    """Stores may go only to regions that are known as written, since loads from the others are not checked."""
+
+    def __init__(self, gpu: Gpu) -> None:
+        super().__init__()
+        self.gpu = gpu
+        self._written: set[Region] = set()
+        self._admitted: dict[int, Region] = {}
+        # Each thread holds its lock while it is in native code.
+        self.readers: list[threading.RLock] = []
+        self._process = os.getpid()
+
+    def _entry(self, gpu: Gpu, region: Region) -> Any:
+        self._admitted[region.start] = region
+        entry = super()._entry(gpu, region)
+        entry.writable *= region in self._written
+        # Two regions may be the same memory of the host's.
+        entry.is_shared |= any(np.may_share_memory(region.data, each.data) for each in self._written)
+        return entry
+
+    def _forget(self, region: Region) -> None:
+        """Chunks run between turns too, when a program may unmap the memory that it has just freed."""
+        super()._forget(region)
+        if os.getpid() == self._process:  # A forked child has the locks, but not the threads.
+            for lock in list(self.readers):
+                with lock:
+                    pass
+
+    def allow_stores(self, hint: int) -> bool:
+        """To the region that a record's hint names. False if they were allowed already, or cannot be."""
+        region = self._admitted.get(RegionEntry.from_address(self.address + hint).start)
+        # The host's threads must not see a store that is then undone.
+        if region is None or region in self._written or region.host_atomics is not None:
+            return False
+        self._written.add(region)
+        for start in list(self._places):
+            self._forget_start(start)
+            self.admit(self.gpu, start)
+        return True
+
+    def open(self) -> None:
+        """Enter the regions that were in use before, as they are now."""
+        starts, self._admitted, self.departed = list(self._admitted)[-MOST_REGIONS:], {}, []
+        for start in starts:
+            self.admit(self.gpu, start)
+
+    def close(self) -> None:
+        """So that no region keeps this table alive."""
+        for region in self._admitted.values():
+            region.on_change.discard(self._forget)
+            self._forget_start(region.start)
+        self.departed, self.readers = None, []
+
+
+class Notebook:
+    """The memory of a journal. Its pages cost nothing until they are used."""
+
+    def __init__(self) -> None:
+        self._memory = backing(JOURNAL_BYTES, 64)
+        self.address = address_of(self._memory)
+        self._journal = Journal.from_buffer(self._memory.data)
+        self._journal.end = self.address + len(self._memory)
+
+    def clear(self) -> None:
+        self._journal.top = self.address + FIRST_ENTRY
+
+    @property
+    def used(self) -> int:
+        return int(self._journal.top - self.address)
+
+
+@attrs.define
+class Chunk:
+    first: int
+    end: int
+    notebook: Notebook
+    # The table of regions may change only while no other thread reads it.
+    is_alone: bool
+    # Whether it has run to its end; and if not, whether it may do better alone.
+    is_whole: bool = False
+    needs_regions: bool = False
+    # How many waves have made each visit, and the CPU time that this took.
+    counts: array[int] = attrs.field(factory=lambda: array("Q"))
+    seconds: float = 0.0
+    planned_end: int = attrs.field(init=False, default=attrs.Factory(lambda self: self.end, takes_self=True))
+
+
+class ChunkRunner:
+    """One thread's machine. It gives a chunk up at anything that the order of the workgroups could bear on."""
+
+    def __init__(self, room: Room, translation: Translation, regions: JournaledRegions, code_size: int) -> None:
+        self.room, self.translation, self.regions, self.code_size = room, translation, regions, code_size
+        self._patience = Patience()
+        self._reading = threading.RLock()
+        regions.readers.append(self._reading)
+
+    def run(self, chunk: Chunk, seconds: float, is_unwanted: Callable[[Chunk], bool]) -> None:
+        """It may be cut short: after so many seconds, or if its journal is full."""
+        machine = self.room.machine
+        self._start(chunk)
+        while not is_unwanted(chunk):
+            chunk.counts.frombytes(bytes(8 * (len(self.translation.visits) - len(chunk.counts))))
+            machine.counts, machine.count_limit = chunk.counts.buffer_info()
+            machine.visits, machine.visit_mask = self.translation.table
+            machine.region_count, machine.fuel = self.regions.count, FUEL
+            started = thread_time()
+            with self._reading:
+                reason = self.translation.run(self.room.address)
+            chunk.seconds += thread_time() - started
+            if reason == Exit.FINISHED:
+                chunk.is_whole = True
+                return
+            if reason == Exit.NEW_VISIT:
+                if not self._add_visit():
+                    return
+            elif reason == Exit.OUT_OF_FUEL or (reason == Exit.RESTED and self._patience.lasts(machine)):
+                if chunk.seconds > seconds:
+                    chunk.end = machine.end_group = machine.next_group
+            elif reason == JOURNAL_FULL and machine.group > chunk.first:
+                chunk.end = machine.group
+                self._start(chunk)
+            elif reason not in (Exit.UNKNOWN_ADDRESS, Exit.UNDONE):
+                return
+            elif not chunk.is_alone:
+                chunk.needs_regions = True
+                return
+            elif reason == Exit.UNKNOWN_ADDRESS:
+                if not self.regions.admit(self.regions.gpu, machine.unknown_address):
+                    return
+            elif self._allow_store():
+                self._start(chunk)  # Its loads from that region are not in the journal.
+            else:
+                return
+
+    def _start(self, chunk: Chunk) -> None:
+        machine = self.room.machine
+        machine.group, machine.next_group, machine.end_group = chunk.first, chunk.first + 1, chunk.end
+        machine.is_vacant, machine.rests = 1, 0
+        machine.regions, machine.context = self.regions.address, chunk.notebook.address
+        chunk.notebook.clear()
+        chunk.counts, chunk.seconds, self._patience = array("Q"), 0.0, Patience()
+
+    def _add_visit(self) -> bool:
+        machine, state = self.room.machine, self.room.state()
+        if not 0 <= (offset := state.pc - machine.code_start) < self.code_size:
+            return False
+        self.translation.add_visit(offset, state.mode, state.waits)
+        return True
+
+    def _allow_store(self) -> bool:
+        """Whether the instruction that was left undone stores to a region that was not yet known as written."""
+        state = self.room.state()
+        _, block, records, _ = self.translation.visits[Visit.from_address(state.visit).number]
+        decoded = block.decoded[records.place_of(state.record)]
+        if decoded.mistake or not decoded.instruction:
+            return False
+        if decoded.instruction.effects.transfer not in (Transfer.STORE, Transfer.ATOMIC):
+            return False
+        return self.regions.allow_stores(records.cells[(state.record - records.cells.buffer_info()[0]) // 8 + HINT])
