@@ -28,6 +28,8 @@ class Exit(enum.IntEnum):
     # Each wave of the workgroup rests, or waits at a barrier for one that does.
     RESTED = 6
     FINISHED = 7
+    # The instruction of the wave's `record` may be reading LDS too early. It has not begun.
+    EARLY_READ = 8
 
 
 class Rest(enum.IntFlag):
@@ -56,6 +58,8 @@ Machine = _layout(
     "visits visit_mask counts count_limit regions region_count enter "
     # The address of whatever else a variant's handlers need.
     "context "
+    # The address of the ledger of LDS writes in flight, or 0 while none is kept.
+    "ledger "
     # The workgroup that runs, the next to start and the first that must not; the wave that runs; and its other state.
     "group next_group end_group is_vacant wave scratch_dwords_in_use rests fuel unknown_address",
     group_counts=3,

@@ -18,6 +18,7 @@ from hsaref.device.engine.launch import Launch
 from hsaref.device.engine.program import Block
 from hsaref.device.engine.runner import Gathering, Outcome, Runner
 from hsaref.device.native.forms import PLAIN
+from hsaref.device.native.ledger import Ledger
 from hsaref.device.native.machine import Exit, Machine, Rest, Visit, WaveState
 from hsaref.device.native.regions import RegionTable
 from hsaref.device.native.translation import routines, translation_of
@@ -92,6 +93,8 @@ class NativeDispatch:
         self.engine, self.launch = engine, grid.launch
         self.grid: Grid = weakref.proxy(grid)
         self.translation = translation_of(grid.launch.kernel.program, variant)
+        # Whether waves have come to code whose waits for LDS can only be judged by its addresses.
+        self.needs_ledger = False
         # How many waves have made each visit.
         self.counts = array("Q", bytes(8 * len(self.translation.visits)))
 
@@ -117,6 +120,7 @@ class NativeRunner(Runner):
         self._dispatch, self._room, self._machine = dispatch, room, room.machine
         self.live = room.machine.waves_per_group
         self._cohort: Cohort | None = None
+        self._ledger: Ledger | None = None
         # For as long as an observer watches, the reference engine has the workgroup.
         self._stand_in: ReferenceRunner | None = None
 
@@ -148,7 +152,7 @@ class NativeRunner(Runner):
             if self._stand_in:
                 return self._run_stand_in(self._stand_in, until)
             if grid.is_watched and (self._machine.is_vacant or not self._state().record):
-                self._stand_in = self._reference()
+                self._stand_aside(self._reference())
                 continue
             reason = self._call(FUEL)
             if reason == Exit.FINISHED:
@@ -171,6 +175,9 @@ class NativeRunner(Runner):
         machine.region_count, machine.fuel, machine.next_group = regions.count, fuel, grid.groups_started
         if not grid.starts_natively:
             machine.end_group = 0
+        if dispatch.needs_ledger and not self._ledger:
+            self._ledger = Ledger(dispatch.launch, routines().noting(dispatch.launch.kernel.wave_size))
+            machine.ledger = self._ledger.address
         regions.departed = []
         try:
             return dispatch.translation.run(self._room.address)
@@ -200,14 +207,20 @@ class NativeRunner(Runner):
 
         _, block, records, lacking = translation.visits[Visit.from_address(state.visit).number]
         if reason == Exit.REVIEW:
-            if block.needs_lds_waits:
-                dispatch.grid.watch_lds()
-            place, stop = 0, len(block.decoded) if lacking else 0
+            dispatch.needs_ledger |= block.needs_lds_waits and dispatch.launch.lds_size > 0
+            if not lacking:
+                state.record = records.addresses[0]
+                return
+            # The reference engine keeps no ledger, so if there is to be one, it takes over at once.
+            place, stop = 0, 0 if dispatch.needs_ledger else len(block.decoded)
+        elif reason == Exit.EARLY_READ:
+            place = stop = records.place_of(state.record)
+            lacking = []
         else:
             place = records.place_of(state.record)
             stop, lacking = place + 1, []
         runner = self._reference()
-        if not runner.run_inside(self._machine.wave, block, place, stop, lacking):
+        if not runner.run_inside(self._machine.wave, block, place, stop, lacking) or place == stop:
             return self._hand_over(runner)
         self._machine.scratch_dwords_in_use = runner.cohort.scratch_dwords_in_use
         state.record = records.addresses[stop] if state.status == Status.READY else 0
@@ -221,7 +234,16 @@ class NativeRunner(Runner):
 
     def _hand_over(self, runner: ReferenceRunner) -> None:
         """The dispatch's other workgroups will most likely need the reference engine too, which likes many at once."""
-        self._stand_in, self._dispatch.grid.starts_natively = runner, False
+        self._dispatch.grid.starts_natively = False
+        self._stand_aside(runner)
+
+    def _stand_aside(self, runner: ReferenceRunner) -> None:
+        self._stand_in, grid = runner, self._dispatch.grid
+        if self._dispatch.needs_ledger:
+            grid.watch_lds()
+            runner.watch = runner.watch or grid.watchers.watch(runner.cohort)
+            if self._ledger:
+                self._ledger.hand_to(runner.watch.groups)
 
     def _run_stand_in(self, runner: ReferenceRunner, until: float) -> Outcome:
         outcome = runner.run(until)

@@ -10,6 +10,7 @@ import numpy as np
 
 from hsaref.device.engine.cohort import ID_REGISTERS, SCALARS_OFFSET, VECTORS_OFFSET
 from hsaref.device.engine.layout import kind_of_workgroup, numbered, start_type
+from hsaref.device.native import ledger_keeping
 from hsaref.device.native.builder import Function
 from hsaref.device.native.machine import Exit, Fields, Handler, Machine, Visit, WaveState, visit_hash
 from hsaref.device.vocabulary.registers import EXEC, POISON, SCALAR_SLOTS
@@ -91,6 +92,7 @@ def _start_workgroup(function: Function, machine: Fields, wave_size: int) -> Non
         function.store(vectors, function.load(start + layout.fields["ids"][1], U4, ID_REGISTERS * wave_size))
         _poison(function, vectors + ID_REGISTERS * row, (machine.vector_registers - ID_REGISTERS) * row, row)
     _fill_lds(function, machine.address + machine.lds_at, machine.lds_size, machine.lds_bytes)
+    ledger_keeping.clear(function, machine)
     machine.scratch_dwords_in_use, machine.is_vacant, machine.wave = 0, 0, 0
     machine.fuel -= (machine.waves_per_group * machine.wave_bytes + machine.lds_bytes) >> 6
 
@@ -101,6 +103,8 @@ def _end_round(function: Function, machine: Fields) -> None:
     with function.count(machine.waves_per_group) as number:
         statuses.value |= 1 << _wave(function, machine, number).status.view(I8)
     has_rested = statuses.value & (1 << Status.RESTING) != 0
+    with function.when(~has_rested):
+        ledger_keeping.pass_barrier(function, machine)
     with function.count(machine.waves_per_group) as number:
         wave = _wave(function, machine, number)
         with function.when(wave.status == int(Status.RESTING)):

@@ -6,14 +6,15 @@ import ctypes
 from array import array
 from bisect import bisect_right
 from collections.abc import Callable
-from functools import cache, partial
+from functools import cache, cached_property, partial
 from typing import Any, NamedTuple
 
 from hsaref.codeobject.targets import Target
-from hsaref.device.engine.program import Block, Program, decoding
+from hsaref.device.engine.lds_queues import counting, may_touch_lds
+from hsaref.device.engine.program import Block, Decoded, Program, decoding
 from hsaref.device.engine.waits import MissingWait
 from hsaref.device.native.compiler import Cpu, Library
-from hsaref.device.native.forms import Form, does_nothing, take_apart
+from hsaref.device.native.forms import PLAIN, Form, does_nothing, take_apart
 from hsaref.device.native.machine import Exit, Handler, Rest, Visit, visit_hash
 from hsaref.isa import Instruction
 
@@ -28,6 +29,7 @@ class Routines:
     def __init__(self, cpu: Cpu) -> None:
         self._library = Library(cpu)
         self._handlers: dict[Form, int] = {}
+        self._ledger_handlers: dict[Form, int] = {}
         self._runs: dict[int, Callable[[int], int]] = {}
         self.enter = self._library.address(self._load("enter", lambda writers, handler: writers.write_enter(handler)))
         self.undone = self._library.address(self._load("undone", lambda writers, handler: handler.leave(Exit.UNDONE)))
@@ -55,6 +57,25 @@ class Routines:
         names = {form: self._load(form, partial(write, form)) for form in examples if form not in self._handlers}
         self._handlers.update({form: self._library.address(name) for form, name in names.items()})
         return self._handlers
+
+    def _for_ledger(self, name: str, *arguments: object, purpose: object = None) -> int:
+        def write(writers: Any, handler: Handler) -> None:
+            getattr(writers.ledger_keeping, name)(handler, *arguments)
+
+        return self._library.address(self._load((name, purpose or arguments), write))
+
+    @cached_property
+    def counting(self) -> int:
+        return self._for_ledger("write_counting")
+
+    @cache  # noqa: B019
+    def noting(self, wave_size: int) -> int:
+        return self._for_ledger("write_noting", wave_size)
+
+    def ledger_handler(self, form: Form, example: Instruction, target: Target) -> int:
+        if (form := form._replace(variant=PLAIN)) not in self._ledger_handlers:
+            self._ledger_handlers[form] = self._for_ledger("write_handler", form, example, target, purpose=form)
+        return self._ledger_handlers[form]
 
 
 @cache
@@ -85,7 +106,8 @@ class Translation:
         self._program, self._variant = program, variant
         self._target = str(program.target)
         self._records: dict[Block, Records] = {}
-        self._keys: set[tuple[int, int, int]] = set()
+        self._current: dict[tuple[int, int, int], Any] = {}
+        self._keeps_ledger = False
         # In the order of their numbers.
         self.visits: list[VisitedBlock] = []
         # A hash table of their addresses. Another thread's native code may still be reading a smaller, older one.
@@ -96,9 +118,11 @@ class Translation:
 
     def add_visit(self, offset: int, mode: int, waits: int) -> None:
         with decoding:
-            if (offset, mode, waits) in self._keys:
+            if (offset, mode, waits) in self._current:
                 return
             block = self._program.block(offset, mode)
+            if block.needs_lds_waits and not self._keeps_ledger:
+                self._start_over_with_ledger()
             if block not in self._records:
                 self._records[block] = self._translate(block)
             records, (after, lacking) = self._records[block], self._program.waits_after(block, waits)
@@ -111,10 +135,10 @@ class Translation:
                 offset, mode, waits, after, block.end, records.addresses[0], cost, rest, len(self.visits), reviews
             )
             self.visits.append(VisitedBlock(visit, block, records, lacking))
-            self._keys.add((offset, mode, waits))
+            self._current[offset, mode, waits] = visit
             table, new = self._tables[-1], [visit]
-            if 4 * len(self.visits) > len(table):
-                table, new = array("Q", bytes(32 * len(table))), [each.visit for each in self.visits]
+            if 4 * len(self._current) > len(table):
+                table, new = array("Q", bytes(32 * len(table))), list(self._current.values())
                 self._tables.append(table)
             for each in new:
                 slot = visit_hash(each.offset, each.mode, each.waits)
@@ -122,6 +146,21 @@ class Translation:
                     slot += 1
                 table[slot % len(table)] = ctypes.addressof(each)
             self.table = table.buffer_info()[0], len(table) - 1
+
+    def _start_over_with_ledger(self) -> None:
+        """From now on, all blocks have records that keep it. The old visits stay, for waves that are making them."""
+        self._keeps_ledger, self._records, self._current = True, {}, {}
+        self._tables.append(array("Q", bytes(8 * len(self._tables[-1]))))
+
+    def _ledger_records(self, decoded: Decoded, part: tuple[Form, list[int]] | None) -> list[int]:
+        """They come before the instruction's own. The first has the instruction's offset in place of a hint."""
+        cells, instruction = [], decoded.instruction
+        if instruction and part and may_touch_lds(instruction):
+            handler = routines().ledger_handler(part[0], instruction, self._program.target)
+            cells += [handler, decoded.offset, decoded.offset + decoded.size, *part[1]]
+        if instruction and (change := counting(instruction)):
+            cells += [routines().counting, *change.issues, *change.leaves]
+        return cells
 
     def _translate(self, block: Block) -> Records:
         parts: list[tuple[Form, list[int]] | None] = []
@@ -138,6 +177,8 @@ class Translation:
         handlers, cells, places = routines().handlers(examples, self._program.target), array("Q"), []
         for each, part in zip(block.decoded, parts, strict=True):
             places.append(len(cells))
+            if self._keeps_ledger:
+                cells.extend(self._ledger_records(each, part))
             if part:
                 cells.extend((handlers[part[0]], 0, each.offset + each.size, *part[1]))
             elif each.mistake:
