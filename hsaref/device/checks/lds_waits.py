@@ -78,7 +78,7 @@ class InFlight:
         self.writes: list[Write] = []
 
     def has_ended(self, write: Write) -> NDArray[np.bool_]:
-        return write.number <= self.ended[:, write.queue]  # type: ignore[no-any-return]
+        return write.number <= self.ended[:, write.queue]
 
     def tidy(self) -> None:
         for write in self.writes:
