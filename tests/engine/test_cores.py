@@ -51,6 +51,16 @@ KERNEL(lds_and_scratch) {
   __syncthreads();
   a[ITEM] = shared[255 - threadIdx.x];
 }
+__device__ unsigned across_barrier(unsigned x, unsigned reads_from) {
+  __shared__ volatile unsigned shared[512];
+  shared[256 + threadIdx.x] = x;
+  __syncthreads();
+  asm volatile("ds_write_b32 %1, %0\\n s_barrier\\n ds_read_b32 %0, %2\\n s_waitcnt lgkmcnt(0)"
+               : "+v"(x) : "v"(4 * threadIdx.x), "v"(4 * (reads_from + 255 - threadIdx.x)));
+  return x;
+}
+KERNEL(write_in_flight) { a[ITEM] = across_barrier(b[ITEM], 256); }
+KERNEL(early_lds_read) { a[ITEM] = across_barrier(b[ITEM], blockIdx.x > 300 ? 0 : 256); }
 KERNEL(racing_stores) { a[b[ITEM] % 100] = ITEM; }
 KERNEL(atomics) {
   atomicAdd(a + b[ITEM] % 50, ITEM);
@@ -156,6 +166,7 @@ def compare(code, name, monkeypatch):
         "two_regions",
         "late_region",
         "lds_and_scratch",
+        "write_in_flight",
         "racing_stores",
         "atomics",
         "uneven",
@@ -180,7 +191,7 @@ def test_workgroups_that_need_their_turn_get_it(code, tally, monkeypatch, name):
     assert tally["replayed"] > GROUPS // 2
 
 
-@pytest.mark.parametrize("name", ["stray_store", "stray_load", "trap", "missing_wait"])
+@pytest.mark.parametrize("name", ["stray_store", "stray_load", "trap", "missing_wait", "early_lds_read"])
 def test_a_late_fault_has_the_same_report_and_leaves_the_same_memory(code, tally, monkeypatch, name):
     assert name in compare(code, name, monkeypatch)
     assert tally["replayed"] > GROUPS // 2
@@ -215,7 +226,9 @@ def running(code, tally, monkeypatch):
     with closing(hsaref.open("sim", target="gfx942", checks="default")) as runtime:
         gpu = runtime.gpus[0]
         buffers, executable = [gpu.to_device(np.ones(3 * ITEMS, "u4")) for _ in range(3)], gpu.load(code)
-        dispatch = gpu.create_queue().dispatch(executable.kernel("slow"), 1 << 28, SIZE, [*buffers, 0])
+        # A dispatch would keep buffers from being freed, so it gets only their addresses.
+        args = [*(buffer.address for buffer in buffers), 0]
+        dispatch = gpu.create_queue().dispatch(executable.kernel("slow"), 1 << 28, SIZE, args)
         deadline = time.monotonic() + 60
         while tally["replayed"] < 50 and time.monotonic() < deadline:
             time.sleep(0.01)
@@ -249,7 +262,7 @@ def test_freeing_a_buffer_under_the_threads_is_a_fault(running, which):
     _, _, dispatch, buffers = running
     buffers[which].close()
     with pytest.raises(hsaref.Error, match="freed"):
-        dispatch.wait(timeout=30)
+        dispatch.wait(timeout=10)
 
 
 _LEAVES = """

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import ctypes
 import os
 import threading
 from array import array
@@ -16,10 +17,11 @@ from hsaref.device.gpu import Gpu
 from hsaref.device.memory import Region
 from hsaref.device.native.forms import HINT
 from hsaref.device.native.journal import FIRST_ENTRY, JOURNAL_FULL, Journal
+from hsaref.device.native.ledger import Ledger
 from hsaref.device.native.machine import Exit, RegionEntry, Visit
 from hsaref.device.native.regions import MOST_REGIONS, RegionTable
 from hsaref.device.native.runner import FUEL, Patience, Room
-from hsaref.device.native.translation import Translation
+from hsaref.device.native.translation import Translation, VisitedBlock
 from hsaref.device.pages import address_of, backing
 from hsaref.isa.effects import Transfer
 
@@ -56,7 +58,7 @@ class JournaledRegions(RegionTable):
 
     def allow_stores(self, hint: int) -> bool:
         """To the region that a record's hint names. False if they were allowed already, or cannot be."""
-        region = self._admitted.get(RegionEntry.from_address(self.address + hint).start)
+        region = self._admitted.get(self._entries[hint // ctypes.sizeof(RegionEntry) % MOST_REGIONS].start)
         # The host's threads must not see a store that is then undone.
         if region is None or region in self._written or region.host_atomics is not None:
             return False
@@ -116,8 +118,11 @@ class Chunk:
 class ChunkRunner:
     """One thread's machine. It gives a chunk up at anything that the order of the workgroups could bear on."""
 
-    def __init__(self, room: Room, translation: Translation, regions: JournaledRegions, code_size: int) -> None:
+    def __init__(
+        self, room: Room, translation: Translation, regions: JournaledRegions, code_size: int, ledger: Ledger | None
+    ) -> None:
         self.room, self.translation, self.regions, self.code_size = room, translation, regions, code_size
+        self._ledger, room.machine.ledger = ledger, ledger.address if ledger else 0
         self._patience = Patience()
         self._reading = threading.RLock()
         regions.readers.append(self._reading)
@@ -135,30 +140,34 @@ class ChunkRunner:
             with self._reading:
                 reason = self.translation.run(self.room.address)
             chunk.seconds += thread_time() - started
-            if reason == Exit.FINISHED:
-                chunk.is_whole = True
+            chunk.is_whole = reason == Exit.FINISHED
+            if chunk.is_whole or not self._see_to(reason, chunk):
                 return
-            if reason == Exit.NEW_VISIT:
-                if not self._add_visit():
-                    return
-            elif reason == Exit.OUT_OF_FUEL or (reason == Exit.RESTED and self._patience.lasts(machine)):
-                if chunk.seconds > seconds:
-                    chunk.end = machine.end_group = machine.next_group
-            elif reason == JOURNAL_FULL and machine.group > chunk.first:
-                chunk.end = machine.group
-                self._start(chunk)
-            elif reason not in (Exit.UNKNOWN_ADDRESS, Exit.UNDONE):
-                return
-            elif not chunk.is_alone:
-                chunk.needs_regions = True
-                return
-            elif reason == Exit.UNKNOWN_ADDRESS:
-                if not self.regions.admit(self.regions.gpu, machine.unknown_address):
-                    return
-            elif self._allow_store():
-                self._start(chunk)  # Its loads from that region are not in the journal.
-            else:
-                return
+            if chunk.seconds > seconds:
+                chunk.end = machine.end_group = machine.next_group
+
+    def _see_to(self, reason: int, chunk: Chunk) -> bool:
+        """Says whether the chunk can go on."""
+        machine = self.room.machine
+        if reason == Exit.RESTED:
+            return self._patience.lasts(machine)
+        if reason == Exit.NEW_VISIT:
+            return self._add_visit()
+        if reason == Exit.REVIEW:
+            return self._review()
+        if reason == JOURNAL_FULL and machine.group > chunk.first:
+            chunk.end = machine.group
+            self._start(chunk)
+            return True
+        if reason in (Exit.UNKNOWN_ADDRESS, Exit.UNDONE) and not chunk.is_alone:
+            chunk.needs_regions = reason == Exit.UNKNOWN_ADDRESS or self._is_store()
+            return False
+        if reason == Exit.UNKNOWN_ADDRESS:
+            return self.regions.admit(self.regions.gpu, machine.unknown_address)
+        if reason == Exit.UNDONE and self._is_store() and self.regions.allow_stores(self._hint()):
+            self._start(chunk)  # Its loads from that region are not in the journal.
+            return True
+        return reason == Exit.OUT_OF_FUEL
 
     def _start(self, chunk: Chunk) -> None:
         machine = self.room.machine
@@ -175,13 +184,26 @@ class ChunkRunner:
         self.translation.add_visit(offset, state.mode, state.waits)
         return True
 
-    def _allow_store(self) -> bool:
-        """Whether the instruction that was left undone stores to a region that was not yet known as written."""
-        state = self.room.state()
-        _, block, records, _ = self.translation.visits[Visit.from_address(state.visit).number]
-        decoded = block.decoded[records.place_of(state.record)]
-        if decoded.mistake or not decoded.instruction:
-            return False
-        if decoded.instruction.effects.transfer not in (Transfer.STORE, Transfer.ATOMIC):
-            return False
-        return self.regions.allow_stores(records.cells[(state.record - records.cells.buffer_info()[0]) // 8 + HINT])
+    def _visited(self) -> VisitedBlock:
+        visited: VisitedBlock = self.translation.visits[Visit.from_address(self.room.state().visit).number]
+        return visited
+
+    def _review(self) -> bool:
+        """The wave can go on unless its block has something to report, or needs a ledger that is not kept yet."""
+        visited = self._visited()
+        self.room.state().record = visited.records.addresses[0]
+        return not visited.lacking and bool(self._ledger or not self.room.machine.lds_size)
+
+    def _is_store(self) -> bool:
+        """Of the instruction that was left undone. Its region may just not be known as written yet."""
+        _, block, records, _ = self._visited()
+        decoded = block.decoded[records.place_of(self.room.state().record)]
+        instruction = None if decoded.mistake else decoded.instruction
+        return bool(
+            instruction
+            and instruction.effects.transfer in (Transfer.STORE, Transfer.ATOMIC)
+            and not instruction.late_result
+        )
+
+    def _hint(self) -> int:
+        return ctypes.c_uint64.from_address(self.room.state().record + 8 * HINT).value

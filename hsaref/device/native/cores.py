@@ -79,11 +79,13 @@ class Cores:
             and (self._job is None or started >= self._job.resume_at)
         )
 
-    def run(self, until: float) -> bool:
+    def run(self, until: float, needs_ledger: bool) -> bool:
         """Give the workgroups that have yet to start a turn. Says whether the next should be on all cores too."""
         first, started = self._grid.groups_started, monotonic()
         job = self._job = self._job or Job(self._grid, self._machine, self._room_size)
         if self._spread is None:
+            if needs_ledger:
+                job.keep_ledger()
             self._spread, self._trial_seconds = Spread(job, min(self._threads, self._groups - first)), 0.0
         spread = self._spread
         has_ended = spread.attend(until)

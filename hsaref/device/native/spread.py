@@ -18,6 +18,7 @@ from typing import TYPE_CHECKING
 from hsaref.device.engine.program import Block, decoding
 from hsaref.device.native.chunks import Chunk, ChunkRunner, JournaledRegions, Notebook
 from hsaref.device.native.journal import JOURNALED
+from hsaref.device.native.ledger import Ledger
 from hsaref.device.native.runner import Room
 from hsaref.device.native.translation import routines, translation_of
 
@@ -51,9 +52,9 @@ class Job:
 
     def __init__(self, grid: Grid, machine: bytes, room_size: int) -> None:
         self.grid, self._machine, self._room_size = grid, machine, room_size
-        self._program = grid.launch.kernel.program
+        self._launch, self._keeps_ledger = grid.launch, False
         with decoding:
-            self.translation, self.replay = translation_of(self._program, JOURNALED), routines().replay
+            self.translation, self.replay = translation_of(grid.launch.kernel.program, JOURNALED), routines().replay
         self._visits = len(self.translation.visits)
         self.regions = JournaledRegions(grid.launch.gpu)
         # Whether the next chunk runs alone, so that it may add to those regions.
@@ -64,10 +65,18 @@ class Job:
         # How many waves have run each block, in the chunks that were replayed.
         self.runs: Counter[Block] = Counter()
 
+    def keep_ledger(self) -> None:
+        self.translation.keep_ledger()
+        self._keeps_ledger = True
+
     def new_runner(self) -> ChunkRunner:
         room = Room(self._room_size)
         room.bytes[: len(self._machine)] = self._machine
-        return ChunkRunner(room, self.translation, self.regions, len(self._program.code))
+        with decoding:
+            ledger = (
+                Ledger(self._launch, routines().noting(self._launch.kernel.wave_size)) if self._keeps_ledger else None
+            )
+        return ChunkRunner(room, self.translation, self.regions, len(self._launch.kernel.program.code), ledger)
 
     def fit_chunks_to(self, chunk: Chunk) -> None:
         excess = max(chunk.seconds / CHUNK_SECONDS, chunk.notebook.used / CHUNK_BYTES, 1 / _FASTEST_GROWTH)
