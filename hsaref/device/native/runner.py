@@ -18,6 +18,7 @@ from hsaref.device.engine.launch import Launch
 from hsaref.device.engine.program import Block
 from hsaref.device.engine.runner import Gathering, Outcome, Runner
 from hsaref.device.native.forms import PLAIN
+from hsaref.device.native.ledger import Ledger
 from hsaref.device.native.machine import Exit, Machine, Rest, Visit, WaveState
 from hsaref.device.native.regions import RegionTable
 from hsaref.device.native.translation import routines, translation_of
@@ -27,10 +28,15 @@ from hsaref.device.vocabulary.wave import Status
 
 if TYPE_CHECKING:
     from hsaref.device.engine.grid import Grid
+    from hsaref.device.native.cores import Cores
     from hsaref.device.reference.runner import ReferenceRunner
 
 # The work after which native code returns, so that Python can look at the clock. It takes about 2 ms.
 FUEL = 1 << 21
+# The first return comes sooner, to see whether the dispatch is worth more cores.
+_FIRST_FUEL = FUEL // 8
+# A workgroup that only runs long has so many turns before others get one. Until then it can run on any core.
+_TURNS_ALONE = 8
 _MACHINE_SIZE = ctypes.sizeof(Machine)
 _STATES_AT = align_up(_MACHINE_SIZE, 64)
 _OUTCOMES = {Rest.RAN_LONG: Outcome.RAN_LONG, Rest.SLEPT: Outcome.SLEPT}
@@ -47,6 +53,24 @@ class Room:
         self.address = address_of(self.memory)
         self.bytes = self.memory.data
         self.machine = Machine.from_buffer(self.bytes)
+
+    def state(self) -> Any:
+        """Of the wave whose turn it is."""
+        return WaveState.from_address(self.address + _STATES_AT + self.machine.wave * self.machine.wave_bytes)
+
+
+class Patience:
+    """It counts the turns of a machine's workgroup."""
+
+    _group, _turns = -1, 0
+
+    def lasts(self, machine: Any) -> bool:
+        """Whether the workgroup, whose waves have all rested, goes straight on."""
+        self._group, self._turns = machine.group, self._turns + 1 if machine.group == self._group else 1
+        if machine.rests != Rest.RAN_LONG or self._turns >= _TURNS_ALONE:
+            return False
+        machine.rests = 0
+        return True
 
 
 class NativeEngine:
@@ -89,9 +113,12 @@ class NativeDispatch:
     """What the runners of one dispatch share."""
 
     def __init__(self, engine: NativeEngine, grid: Grid, variant: str = PLAIN) -> None:
-        self.engine, self.launch = engine, grid.launch
+        self.engine, self.launch, self.variant = engine, grid.launch, variant
+        self.cores: Cores | None = None
         self.grid: Grid = weakref.proxy(grid)
         self.translation = translation_of(grid.launch.kernel.program, variant)
+        # Whether waves have come to code whose waits for LDS can only be judged by its addresses.
+        self.needs_ledger = False
         # How many waves have made each visit.
         self.counts = array("Q", bytes(8 * len(self.translation.visits)))
 
@@ -107,16 +134,25 @@ class NativeDispatch:
         return NativeRunner(self, room)
 
     def executed(self) -> Iterator[tuple[Block, int]]:
-        return ((each.block, count) for each, count in zip(self.translation.visits, self.counts, strict=False) if count)
+        visits = self.translation.visits
+        yield from ((each.block, count) for each, count in zip(visits, self.counts, strict=False) if count)
+        if self.cores:
+            yield from self.cores.executed()
 
 
 class NativeRunner(Runner):
     """It has one workgroup at a time. When that has ended, it takes the dispatch's next."""
 
+    # Whether it stops when its workgroup has ended, so that the next ones can be spread over the host's cores.
+    _pauses = _is_between_workgroups = False
+    _fuel = _FIRST_FUEL
+
     def __init__(self, dispatch: NativeDispatch, room: Room) -> None:
         self._dispatch, self._room, self._machine = dispatch, room, room.machine
         self.live = room.machine.waves_per_group
         self._cohort: Cohort | None = None
+        self._patience = Patience()
+        self._ledger: Ledger | None = None
         # For as long as an observer watches, the reference engine has the workgroup.
         self._stand_in: ReferenceRunner | None = None
 
@@ -124,6 +160,10 @@ class NativeRunner(Runner):
     def cohort(self) -> Cohort:
         if self._stand_in:
             return self._stand_in.cohort
+        if self._is_between_workgroups and self._dispatch.cores:
+            self._dispatch.cores.stop()
+            self._pauses = False
+            self._call(fuel=1)
         if self._machine.is_vacant:
             self._call(fuel=0)
         self._cohort = self._cohort or Cohort(self._dispatch.launch, 0, 1, self._room.memory[_STATES_AT:])
@@ -147,18 +187,25 @@ class NativeRunner(Runner):
         while True:
             if self._stand_in:
                 return self._run_stand_in(self._stand_in, until)
-            if grid.is_watched and (self._machine.is_vacant or not self._state().record):
-                self._stand_in = self._reference()
+            if grid.is_watched and (self._machine.is_vacant or not self._room.state().record):
+                self._stand_aside(self._reference())
                 continue
-            reason = self._call(FUEL)
-            if reason == Exit.FINISHED:
+            started, groups = monotonic(), self._dispatch.launch.layout.groups
+            reason = self._call(self._fuel)
+            if reason == Exit.FINISHED and self._pauses and grid.groups_started < groups:
+                self._spread(until)
+                if grid.groups_started == groups:
+                    continue
+            elif reason == Exit.FINISHED:
                 self._dispatch.engine.give_back(self._room)
                 return Outcome.FINISHED
-            if reason == Exit.RESTED:
+            elif reason == Exit.OUT_OF_FUEL or (reason == Exit.RESTED and self._patience.lasts(self._machine)):
+                self._fuel, self._pauses = FUEL, self._wants_cores(monotonic() - started)
+            elif reason == Exit.RESTED:
                 rests, self._machine.rests = self._machine.rests, 0
                 self.live = int(np.count_nonzero(self.cohort.states["status"] != int(Status.ENDED)))
                 return _OUTCOMES.get(rests, Outcome.POLLED)
-            if reason != Exit.OUT_OF_FUEL:
+            else:
                 self._see_to(reason)
             if monotonic() > until:
                 return Outcome.OUT_OF_TIME
@@ -169,20 +216,35 @@ class NativeRunner(Runner):
         machine.visits, machine.visit_mask = dispatch.translation.table
         machine.counts, machine.count_limit = dispatch.counts.buffer_info()
         machine.region_count, machine.fuel, machine.next_group = regions.count, fuel, grid.groups_started
-        if not grid.starts_natively:
-            machine.end_group = 0
+        machine.end_group = dispatch.launch.layout.groups if grid.starts_natively and not self._pauses else 0
+        self._is_between_workgroups = False
+        if dispatch.needs_ledger and not self._ledger:
+            self._ledger = Ledger(dispatch.launch, routines().noting(dispatch.launch.kernel.wave_size))
+            machine.ledger = self._ledger.address
         regions.departed = []
         try:
             return dispatch.translation.run(self._room.address)
         finally:
             regions.departed, grid.groups_started = None, machine.next_group
 
-    def _state(self) -> Any:
-        """Of the wave whose turn it is."""
-        return WaveState.from_address(self._room.address + _STATES_AT + self._machine.wave * self._machine.wave_bytes)
+    def _wants_cores(self, seconds: float) -> bool:
+        dispatch = self._dispatch
+        if dispatch.variant != PLAIN or dispatch.grid.groups_started + 1 >= dispatch.launch.layout.groups:
+            return False
+        if dispatch.cores is None:
+            from hsaref.device.native.cores import Cores
+
+            dispatch.cores = Cores(dispatch, self._room)
+        return dispatch.cores.are_wanted(seconds)
+
+    def _spread(self, until: float) -> None:
+        """The machine's workgroup has ended. It takes the first that the spread leaves."""
+        cores, grid = self._dispatch.cores, self._dispatch.grid
+        self._is_between_workgroups = True
+        self._pauses = bool(cores and grid.starts_natively and cores.run(until, self._dispatch.needs_ledger))
 
     def _see_to(self, reason: int) -> None:
-        dispatch, state = self._dispatch, self._state()
+        dispatch, state = self._dispatch, self._room.state()
         translation = dispatch.translation
         if reason == Exit.UNKNOWN_ADDRESS and dispatch.engine.regions.admit(
             dispatch.launch.gpu, self._machine.unknown_address
@@ -200,14 +262,20 @@ class NativeRunner(Runner):
 
         _, block, records, lacking = translation.visits[Visit.from_address(state.visit).number]
         if reason == Exit.REVIEW:
-            if block.needs_lds_waits:
-                dispatch.grid.watch_lds()
-            place, stop = 0, len(block.decoded) if lacking else 0
+            dispatch.needs_ledger |= block.needs_lds_waits and dispatch.launch.lds_size > 0
+            if not lacking:
+                state.record = records.addresses[0]
+                return
+            # The reference engine keeps no ledger, so if there is to be one, it takes over at once.
+            place, stop = 0, 0 if dispatch.needs_ledger else len(block.decoded)
+        elif reason == Exit.EARLY_READ:
+            place = stop = records.place_of(state.record)
+            lacking = []
         else:
             place = records.place_of(state.record)
             stop, lacking = place + 1, []
         runner = self._reference()
-        if not runner.run_inside(self._machine.wave, block, place, stop, lacking):
+        if not runner.run_inside(self._machine.wave, block, place, stop, lacking) or place == stop:
             return self._hand_over(runner)
         self._machine.scratch_dwords_in_use = runner.cohort.scratch_dwords_in_use
         state.record = records.addresses[stop] if state.status == Status.READY else 0
@@ -221,7 +289,16 @@ class NativeRunner(Runner):
 
     def _hand_over(self, runner: ReferenceRunner) -> None:
         """The dispatch's other workgroups will most likely need the reference engine too, which likes many at once."""
-        self._stand_in, self._dispatch.grid.starts_natively = runner, False
+        self._dispatch.grid.starts_natively = False
+        self._stand_aside(runner)
+
+    def _stand_aside(self, runner: ReferenceRunner) -> None:
+        self._stand_in, grid = runner, self._dispatch.grid
+        if self._dispatch.needs_ledger:
+            grid.watch_lds()
+            runner.watch = runner.watch or grid.watchers.watch(runner.cohort)
+            if self._ledger:
+                self._ledger.hand_to(runner.watch.groups)
 
     def _run_stand_in(self, runner: ReferenceRunner, until: float) -> Outcome:
         outcome = runner.run(until)
