@@ -5,12 +5,15 @@ from __future__ import annotations
 import os
 from collections.abc import Iterator
 from time import monotonic
+from typing import TYPE_CHECKING
 
 import attrs
 
 from hsaref.device.engine.program import Block
-from hsaref.device.native.runner import NativeDispatch, Room
-from hsaref.device.native.spread import Job, Spread
+
+if TYPE_CHECKING:
+    from hsaref.device.native.runner import NativeDispatch, Room
+    from hsaref.device.native.spread import Job, Spread
 
 # Journals are replayed one at a time, so more threads than this would only wait.
 MOST_THREADS = 16
@@ -61,12 +64,13 @@ class Cores:
         self._spread_groups = 0
         # Since the spread was last judged.
         self._trial_seconds = 0.0
+        self._is_judged = False
 
     def executed(self) -> Iterator[tuple[Block, int]]:
         return iter(list(self._job.runs.items()) if self._job else [])
 
     def are_wanted(self, seconds: float) -> bool:
-        """The dispatch has run on one core for so much longer."""
+        """The dispatch has run on one core for so much more CPU time."""
         history, started = self._history, self._grid.groups_started
         self._seconds_on_one_core += seconds
         history.seconds_on_one_core += seconds
@@ -81,30 +85,43 @@ class Cores:
 
     def run(self, until: float, needs_ledger: bool) -> bool:
         """Give the workgroups that have yet to start a turn. Says whether the next should be on all cores too."""
-        first, started = self._grid.groups_started, monotonic()
-        job = self._job = self._job or Job(self._grid, self._machine, self._room_size)
-        if self._spread is None:
-            if needs_ledger:
-                job.keep_ledger()
-            self._spread, self._trial_seconds = Spread(job, min(self._threads, self._groups - first)), 0.0
-        spread = self._spread
+        first, spread, started = self._grid.groups_started, self._spread or self._start(needs_ledger), monotonic()
         has_ended = spread.attend(until)
         self._spread_groups += self._grid.groups_started - first
         self._trial_seconds += monotonic() - started
-        if job.has_compiled() and not spread.has_failed:  # That says nothing of how the kernel runs.
-            spread.work.clear()
-            self._trial_seconds = 0.0
-        is_tried = self._trial_seconds > (WORTH_THREADS if has_ended else TRIAL_SECONDS)
-        if (has_ended and spread.has_failed) or (is_tried and len(spread.work) >= 2 * self._threads):
-            self._history.judge(sum(spread.work), self._trial_seconds)
-            spread.work.clear()
-            self._trial_seconds = 0.0
+        self._judge(spread, has_ended)
         if has_ended:
             self._spread = None
             return not spread.has_failed and self._history.allows_a_try
         if not self._history.allows_a_try:
             spread.wind_down()
         return True
+
+    def _start(self, needs_ledger: bool) -> Spread:
+        from hsaref.device.native.spread import Job, Spread  # Most programs never come here.
+
+        self._job = self._job or Job(self._grid, self._machine, self._room_size)
+        if needs_ledger:
+            self._job.keep_ledger()
+        self._trial_seconds, self._is_judged = 0.0, False
+        self._spread = Spread(self._job, min(self._threads, self._groups - self._grid.groups_started))
+        return self._spread
+
+    def _judge(self, spread: Spread, has_ended: bool) -> None:
+        if has_ended:
+            # A long one's last moments say little, and so does one that has only stopped to learn of a region.
+            is_short = not self._is_judged and self._grid.groups_started == self._groups
+            is_due = spread.has_failed or is_short or (not self._is_judged and self._trial_seconds > WORTH_THREADS)
+        else:
+            is_due = self._trial_seconds > TRIAL_SECONDS and len(spread.work) >= 2 * self._threads
+        # Time that went into compiling says nothing of how the kernel runs.
+        has_compiled = self._job is not None and self._job.has_compiled() and not (has_ended and spread.has_failed)
+        if is_due and not has_compiled:
+            self._history.judge(sum(spread.work), self._trial_seconds)
+            self._is_judged = True
+        if is_due or has_compiled:
+            spread.work.clear()
+            self._trial_seconds = 0.0
 
     def stop(self) -> None:
         """Throw away what the threads have done ahead."""

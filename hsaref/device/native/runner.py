@@ -7,7 +7,7 @@ import weakref
 from array import array
 from collections import Counter
 from collections.abc import Iterator
-from time import monotonic
+from time import monotonic, thread_time
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -190,7 +190,7 @@ class NativeRunner(Runner):
             if grid.is_watched and (self._machine.is_vacant or not self._room.state().record):
                 self._stand_aside(self._reference())
                 continue
-            started, groups = monotonic(), self._dispatch.launch.layout.groups
+            started, groups = thread_time(), self._dispatch.launch.layout.groups
             reason = self._call(self._fuel)
             if reason == Exit.FINISHED and self._pauses and grid.groups_started < groups:
                 self._spread(until)
@@ -200,7 +200,7 @@ class NativeRunner(Runner):
                 self._dispatch.engine.give_back(self._room)
                 return Outcome.FINISHED
             elif reason == Exit.OUT_OF_FUEL or (reason == Exit.RESTED and self._patience.lasts(self._machine)):
-                self._fuel, self._pauses = FUEL, self._wants_cores(monotonic() - started)
+                self._fuel, self._pauses = FUEL, self._wants_cores(thread_time() - started)
             elif reason == Exit.RESTED:
                 rests, self._machine.rests = self._machine.rests, 0
                 self.live = int(np.count_nonzero(self.cohort.states["status"] != int(Status.ENDED)))

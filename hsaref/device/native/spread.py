@@ -27,7 +27,7 @@ if TYPE_CHECKING:
 
 THREAD_NAME = "hsaref-core"
 # A chunk is long enough to make Python's share small, and its journal short enough to stay in the CPU's cache.
-CHUNK_SECONDS, CHUNK_BYTES = 0.002, 2 << 20
+CHUNK_SECONDS, CHUNK_BYTES = 0.002, 4 << 20
 _FASTEST_GROWTH = 32
 # With spare journals, a thread can go on while an earlier chunk still runs.
 _JOURNALS_PER_THREAD = 3
