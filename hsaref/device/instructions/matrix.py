@@ -3,20 +3,37 @@
 The opcode table gives the type and the number of the items in each lane.
 """
 
+import operator
 from collections.abc import Callable
 
 import numpy as np
 
 from hsaref.device.instructions.bit_fields import unpacked
-from hsaref.device.instructions.float_bits import flushed, is_finite, is_infinite, negated, with_nan_rule
+from hsaref.device.instructions.float_bits import default_nan, flushed, is_finite, is_infinite, is_nan, negated
 from hsaref.device.instructions.matrix_layout import Shape, b_lanes
 from hsaref.device.instructions.small_floats import scale_factor, small_float
 from hsaref.device.instructions.table import define
 from hsaref.device.vocabulary.fault import Fault, unsupported
 from hsaref.device.vocabulary.mode import Mode
 from hsaref.device.vocabulary.registers import is_constant, is_vector_register
-from hsaref.device.vocabulary.values import F4, F8, I1, I4, I8, U4, Dtype, Value, bits, clip, fma, permute, select
-from hsaref.device.vocabulary.wave import Factor, Wave
+from hsaref.device.vocabulary.tiles import Factor
+from hsaref.device.vocabulary.values import (
+    F4,
+    F8,
+    I1,
+    I4,
+    I8,
+    U4,
+    Dtype,
+    Value,
+    add_exact_product,
+    bits,
+    clip,
+    fma,
+    permute,
+    select,
+)
+from hsaref.device.vocabulary.wave import Wave
 from hsaref.isa.operands import shape as type_shape
 from hsaref.isa.table import CDNA3_AND_LATER
 
@@ -45,8 +62,9 @@ def _accumulators(wave: Wave, role: str) -> list[Value]:
 
 
 def _write(wave: Wave, results: list[Value]) -> None:
+    if results[0].dtype.kind == "f":
+        results = wave.for_each(lambda result: select(is_nan(result), default_nan(result.dtype), result), results)
     for place, result in enumerate(results):
-        result = with_nan_rule(result, []) if result.dtype.kind == "f" else result
         wave.write("vdst", result, place * result.itemsize // 4, lanes=np.True_)
 
 
@@ -58,11 +76,16 @@ def _items(wave: Wave, role: str, blgp: int = 0) -> list[Value]:
         return [(word & _XF32_BITS).view(F4).astype(F8) for word in words]
     if element == "f32":
         return [flushed(word.view(F4)) if wave.mode.flushes_inputs(4) else word.view(F4) for word in words]
-    if element == "i8":
-        return [code.astype(I1).astype(I4) for code in unpacked(words, width, count)]
-    small = small_float(element, wave.processor)
-    items = [small.decode(code) for code in unpacked(words, width, count)]
-    return [(small.flushed(item) if wave.processor.flushes_matrix_denormals else item).astype(F8) for item in items]
+
+    def widened(code: Value) -> Value:
+        if element == "i8":
+            return code.astype(I1).astype(I4)
+        item = (small := small_float(element, wave.processor)).decode(code)
+        return (small.flushed(item) if wave.processor.flushes_matrix_denormals else item).astype(F8)
+
+    if 32 % width:  # Some items lie across two registers.
+        return wave.for_each(widened, unpacked(words, width, count))
+    return wave.for_each(lambda word: [widened(code) for code in unpacked([word], width, 32 // width)], words)
 
 
 def _runs(wave: Wave, role: str) -> int:
@@ -94,20 +117,25 @@ def _add_product(a: Value, b: Value, total: Value) -> Value:
 
 
 def _multiply(
-    wave: Wave, a: Factor, b: Factor, c: list[Value], step: Callable[[Value, Value, Value], Value] = _add_product
+    wave: Wave, a: Factor, b: Factor, c: list[Value], step: Callable[[Value, Value, Value], Value] = add_exact_product
 ) -> list[Value]:
     """The manuals don't say in which order floats are summed, or how often they are rounded."""
     saturates, flushes = wave.mode & Mode.FP16_OVERFLOW, wave.processor.flushes_matrix_denormals
     if a.items[0].dtype == F4:  # one fused multiply-add for each k, in order
         return wave.accumulate(_saturating_fma if saturates else fma, a, b, c)
+
+    def added(products: Value, old: Value) -> Value:
+        return clip(products.astype(I8) + old, -(1 << 31), (1 << 31) - 1).astype(I4) if saturates else products + old
+
+    def rounded(total: Value) -> Value:
+        result = _without_overflow(total.astype(F4), total) if saturates else total.astype(F4)
+        return flushed(result) if flushes else result
+
     if a.items[0].dtype == I4:
-        sums = wave.accumulate(_add_product, a, b, [np.int32(0)] * len(c))
-        totals = [products.astype(I8 if saturates else I4) + old for products, old in zip(sums, c, strict=True)]
-        return [clip(total, -(1 << 31), (1 << 31) - 1).astype(I4) if saturates else total for total in totals]
+        return wave.for_each(added, wave.accumulate(_add_product, a, b, [np.int32(0)] * len(c)), c)
     # Smaller floats are summed in double precision, and then rounded once.
-    totals = wave.accumulate(step, a, b, [(flushed(old) if flushes else old).astype(F8) for old in c])
-    results = [_without_overflow(total.astype(F4), total) if saturates else total.astype(F4) for total in totals]
-    return [flushed(result) if flushes else result for result in results]
+    totals = wave.for_each(lambda old: (flushed(old) if flushes else old).astype(F8), c)
+    return wave.for_each(rounded, wave.accumulate(step, a, b, totals))
 
 
 def _mfma(wave: Wave, size: int) -> None:
@@ -144,7 +172,7 @@ def _scaled_items(wave: Wave, position: int, size: int) -> list[Value]:
     scales, runs = wave.read(f"scale{position}") >> first_bit, _runs(wave, f"src{position}")
     holders = [(run * wave.size + wave.lane) // (size * runs) * size + wave.lane % size for run in range(runs)]
     factors = [scale_factor(permute(scales, lanes)) for lanes in holders]
-    return [item * factors[place * runs // len(items)] for place, item in enumerate(items)]
+    return wave.for_each(operator.mul, items, [factors[place * runs // len(items)] for place in range(len(items))])
 
 
 def _mfma_f8f6f4(wave: Wave, size: int) -> None:
@@ -165,11 +193,13 @@ def _smfmac(wave: Wave, size: int) -> None:
     first_bit = 0 if wave.fields["cbsz"] & 3 else wave.fields["abid"] * 2 * len(items) % 32
     indices = unpacked([wave.read("src2")], 2, len(items), first_bit)
     left_out = _LEFT_OUT.view(F8) if items[0].dtype == F8 else np.int32(0)
-    dense = [
-        select(i == k, select(j == k, first + second, first), select(j == k, second, left_out))
-        for first, second, i, j in zip(items[::2], items[1::2], indices[::2], indices[1::2], strict=True)
-        for k in range(4)
-    ]
+
+    def four(first: Value, second: Value, i: Value, j: Value) -> list[Value]:
+        return [
+            select(i == k, select(j == k, first + second, first), select(j == k, second, left_out)) for k in range(4)
+        ]
+
+    dense = wave.for_each(four, items[::2], items[1::2], indices[::2], indices[1::2])
     a, b = _factors(wave, _shape(wave, size), dense, _items(wave, "src1"))
     _write(wave, _multiply(wave, a, b, _accumulators(wave, "vdst"), _add_unless_left_out))
 

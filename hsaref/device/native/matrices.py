@@ -1,21 +1,83 @@
-"""The vocabulary's matrix product, as two loops: over the result's registers, and along k."""
+"""The vocabulary's words for matrices, as loops over values in memory. Straight code would take seconds to compile."""
 
 from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from hsaref.device.native.builder import Function
-from hsaref.device.vocabulary.values import U4, U8, Value
-from hsaref.device.vocabulary.wave import Factor
+from hsaref.device.native.builder import Function, _Assembled
+from hsaref.device.vocabulary.tiles import Factor, tiling
+from hsaref.device.vocabulary.values import U4, U8, Dtype, Value
+
+_LANES_AT_ONCE = 16
+# A tile of the result has so many rows, each in two of the CPU's vector registers, and stays there while k runs.
+_TILE_ROWS = 4
+_STEPS_AT_ONCE = 4
 
 
-def _stacked(function: Function, lanes: int, values: Sequence[Value]) -> Value:
-    """The address of a copy of some values, one after another."""
-    size = lanes * values[0].itemsize
-    address = function.temporary(size * len(values))
+class _Stacked(_Assembled):
+    """One of some values that follow each other in memory. It is loaded only where it is needed."""
+
+    __slots__ = ("place", "stack")
+
+    def __init__(self, function: Function, dtype: Dtype, lanes: int, stack: Value, place: int) -> None:
+        super().__init__(function, dtype, lanes, lambda: function.load(self.address, dtype, lanes))
+        self.stack, self.place = stack, place
+
+    @property
+    def address(self) -> Value:
+        return self.stack + self.place * _pitch(self.dtype, self.lanes)
+
+
+def _pitch(dtype: Dtype, lanes: int) -> int:
+    """With a power of two, one lane of all the values would fall into the same few sets of the CPU's cache."""
+    return int(dtype.itemsize) * lanes + 64
+
+
+def _addresses(function: Function, lanes: int, values: Sequence[Value]) -> Value:
+    """The address of an array with the address of each value."""
+    array, known = function.temporary(8 * len(values)), {}
     for place, value in enumerate(values):
-        function.store(address + place * size, function.value(value, lanes=lanes))
-    return address
+        if isinstance(value, _Stacked):
+            known[id(value)] = value.address
+        elif id(value) not in known:
+            known[id(value)] = function.temporary(lanes * value.itemsize)
+            function.store(known[id(value)], function.value(value, lanes=lanes))
+        function.store(array + 8 * place, known[id(value)])
+    return array
+
+
+def for_each(function: Function, lanes: int, work: Callable[..., Value], *lists: Sequence[Value]) -> list[Value]:
+    count, arrays = len(lists[0]), [_addresses(function, lanes, values) for values in lists]
+    # A trial with numpy shows how much room the results need.
+    examples = _as_list(work(*(np.zeros((1, 1), values[0].dtype) for values in lists)))
+    dtype, per_item = examples[0].dtype, len(examples)
+    pitch = _pitch(dtype, lanes)
+    stack = function.temporary(count * per_item * pitch)
+    with function.count(count) as place:
+        sources = [function.load(array + 8 * place) for array in arrays]
+        with function.count(lanes, step=_LANES_AT_ONCE) as first:
+            pieces = [
+                function.load(source + first * values[0].itemsize, values[0].dtype, _LANES_AT_ONCE)
+                for source, values in zip(sources, lists, strict=True)
+            ]
+            start = stack + place * (per_item * pitch) + first * dtype.itemsize
+            for number, result in enumerate(_as_list(work(*pieces))):
+                function.store(start + number * pitch, function.value(result, lanes=_LANES_AT_ONCE))
+    return [_Stacked(function, dtype, lanes, stack, place) for place in range(count * per_item)]
+
+
+def _as_list(results: Value) -> list[Value]:
+    return results if isinstance(results, list) else [results]
+
+
+def _stacked(function: Function, lanes: int, values: Sequence[Value]) -> list[Value]:
+    """The same values, as the whole of one stack."""
+    if all(
+        isinstance(each, _Stacked) and each.stack is values[0].stack and each.place == place
+        for place, each in enumerate(values)
+    ):
+        return list(values)
+    return for_each(function, lanes, lambda value: value, values)
 
 
 def accumulate(
@@ -26,31 +88,40 @@ def accumulate(
     b: Factor,
     totals: Sequence[Value],
 ) -> list[Value]:
-    """A register of the result holds a few whole rows. Each row needs one element of A, and a run of lanes of B."""
-    width = 1 + int(np.argmax(np.append(np.diff(a.lanes[0]) != 0, True) | np.append(np.diff(b.lanes[0]) != 1, True)))
-    rows, dtype, size = lanes // width, a.items[0].dtype, a.items[0].itemsize
-    results = _stacked(function, lanes, totals)
-    items = [_stacked(function, lanes, factor.items) for factor in (a, b)]
-    row_places = [function.table(factor.lanes[:, ::width].astype(U4) * size) for factor in (a, b)]
-    k_places = [
-        function.table(np.array([(item * lanes + lane) * size for item, lane in factor.places], U4))
-        for factor in (a, b)
+    dtype, size = a.items[0].dtype, a.items[0].itemsize
+    pitch, (whole_width, blocks) = _pitch(dtype, lanes), tiling(a, b)
+    width = min(whole_width, (128 if "avx512f" in function.features else 64) // size)
+    of_a, of_b, old = (_stacked(function, lanes, values)[0].stack for values in (a.items, b.items, totals))
+    new = function.temporary(pitch * len(totals))
+    # For each tile, in bytes: where its columns are in B, its rows in A, and its rows in the result.
+    tiles = [
+        [
+            (block.b_lane + column) * size,
+            *block.a_lanes[row : row + _TILE_ROWS] * size,
+            *(block.registers * pitch + (block.lanes + column) * size)[row : row + _TILE_ROWS],
+        ]
+        for block in blocks
+        for column in range(0, whole_width, width)
+        for row in range(0, len(block.lanes), _TILE_ROWS)
     ]
-    # Unless a register has rows of several blocks, all its rows meet the same run of B.
-    b_runs = 1 if (b.lanes == np.tile(b.lanes[:, :width], rows)).all() else rows
+    steps = [[item * pitch + lane * size for item, lane in both] for both in zip(a.places, b.places, strict=True)]
 
-    def entry(table: Value, index: Value) -> Value:
-        return function.load(table + 4 * index, U4).astype(U8)
+    def row_of(table: list[list[int]], number: Value) -> list[Value]:
+        start = function.table(np.array(table, U4)) + number * (4 * len(table[0]))
+        return [function.load(start + 4 * place, U4).astype(U8) for place in range(len(table[0]))]
 
-    with function.count(len(totals)) as register:
-        a_starts = [items[0] + entry(row_places[0], register * rows + row) for row in range(rows)]
-        b_starts = [items[1] + entry(row_places[1], register * rows + row) for row in range(b_runs)]
-        result = results + register * (lanes * size)
-        total = function.variable(function.load(result, dtype, lanes))
-        with function.count(len(a.places)) as k:
-            in_a, in_b = (entry(table, k) for table in k_places)
-            of_a = [function.value(function.load(start + in_a, dtype), lanes=width) for start in a_starts]
-            of_b = [function.load(start + in_b, dtype, width) for start in b_starts] * (rows // b_runs)
-            total.value = step(function.concatenate(of_a), function.concatenate(of_b), total.value)
-        function.store(result, total.value)
-    return [function.load(results + place * lanes * size, dtype, lanes) for place in range(len(totals))]
+    with function.count(len(tiles)) as tile:
+        columns, *rows = row_of(tiles, tile)
+        b_start, a_starts, places = of_b + columns, [of_a + row for row in rows[:_TILE_ROWS]], rows[_TILE_ROWS:]
+        sums = [function.variable(function.load(old + place, dtype, width)) for place in places]
+        at_once = min(_STEPS_AT_ONCE, len(steps))
+        with function.count(len(steps), step=at_once) as first:
+            for later in range(at_once):
+                in_a, in_b = row_of(steps, first + later)
+                run = function.load(b_start + in_b, dtype, width)
+                for total, start in zip(sums, a_starts, strict=True):
+                    element = function.value(function.load(start + in_a, dtype), lanes=width)
+                    total.value = step(element, run, total.value)
+        for total, place in zip(sums, places, strict=True):
+            function.store(new + place, total.value)
+    return [_Stacked(function, dtype, lanes, new, place) for place in range(len(totals))]

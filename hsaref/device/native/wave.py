@@ -17,8 +17,9 @@ from hsaref.device.native.machine import Exit, Handler, Rest
 from hsaref.device.native.memory import Accesses
 from hsaref.device.vocabulary.fault import Fault
 from hsaref.device.vocabulary.mode import Mode
+from hsaref.device.vocabulary.tiles import Factor
 from hsaref.device.vocabulary.values import I4, U4, U8, Dtype, Value, join, split
-from hsaref.device.vocabulary.wave import Atomic, Factor, Space, Status, Wave
+from hsaref.device.vocabulary.wave import Atomic, Space, Status, Wave
 from hsaref.isa import Instruction, Kind
 
 
@@ -151,6 +152,9 @@ class TracedWave(Wave):
 
     def cases(self, value: Value, function: Callable[[int], list[Value]]) -> list[Value]:
         raise Untraceable
+
+    def for_each(self, work: Callable[..., Value], *lists: Sequence[Value]) -> list[Value]:
+        return matrices.for_each(self._handler, self.size, work, *lists)
 
     def accumulate(
         self, step: Callable[[Value, Value, Value], Value], a: Factor, b: Factor, totals: Sequence[Value]

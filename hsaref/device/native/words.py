@@ -12,7 +12,7 @@ from hsaref.device.vocabulary.values import F2, F4, U4, U8, Dtype, Value
 _TWINS: dict[str, Callable[..., Any]] = {}
 # These words are each one of LLVM's intrinsics.
 _INTRINSICS = {"fma": "fma", "sqrt": "sqrt", "floor": "floor", "ceil": "ceil", "trunc": "trunc", "rint": "rint"}
-_INTRINSICS |= {"count_ones": "ctpop", "reverse_bits": "bitreverse"}
+_INTRINSICS |= {"count_ones": "ctpop", "reverse_bits": "bitreverse", "add_exact_product": "fmuladd"}
 
 
 def trace_word(function: Function, word: Callable[..., Any], arguments: tuple[Any, ...]) -> Any:

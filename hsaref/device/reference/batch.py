@@ -21,6 +21,7 @@ from hsaref.device.reference.spans import Mover, Numbers, ScratchSpan, Span
 from hsaref.device.vocabulary.fault import Fault
 from hsaref.device.vocabulary.mode import Mode
 from hsaref.device.vocabulary.registers import EXEC, GWS_TICKET, constant_value, is_vector_register, vector_slot
+from hsaref.device.vocabulary.tiles import Factor, tiling
 from hsaref.device.vocabulary.values import (
     I8,
     U1,
@@ -36,8 +37,11 @@ from hsaref.device.vocabulary.values import (
     split,
     to_flags,
 )
-from hsaref.device.vocabulary.wave import Atomic, Factor, Space, Status, Wave
+from hsaref.device.vocabulary.wave import Atomic, Space, Status, Wave
 from hsaref.isa import Kind
+
+# A matrix product works on about so many elements at once, which then stay in the CPU's cache.
+_TILE_ELEMENTS = 1 << 14
 
 
 def _never(lanes: Numbers, inside: int) -> bool:
@@ -297,18 +301,32 @@ class Batch(Wave):
 
     # Matrices.
 
+    def for_each(self, work: Callable[..., Value], *lists: Sequence[Value]) -> list[Value]:
+        return [value for each in map(work, *lists) for value in (each if isinstance(each, list) else [each])]
+
     def accumulate(
         self, step: Callable[[Value, Value, Value], Value], a: Factor, b: Factor, totals: Sequence[Value]
     ) -> list[Value]:
-        # These are [lane, wave], and the totals [register, lane, wave], so that taking lanes copies whole rows.
-        a_items, b_items, results = ([self._by_lane(each) for each in part] for part in (a.items, b.items, totals))
-        total = np.stack(results)
-        for (a_item, a_lane), (b_item, b_lane) in zip(a.places, b.places, strict=True):
-            total = step(a_items[a_item][a.lanes + a_lane], b_items[b_item][b.lanes + b_lane], total)
-        return [np.ascontiguousarray(register.T) for register in total]
+        # All are [value, lane, wave], so that numpy's inner loops run along the waves.
+        of_a, of_b, results = (self._by_lane(part) for part in (a.items, b.items, totals))
+        width, blocks = tiling(a, b)
+        height, (a_items, a_firsts) = max(1, _TILE_ELEMENTS // (width * len(self.waves))), np.array(a.places).T
+        for block in blocks:
+            columns = [of_b[item, block.b_lane + first :][:width] for item, first in b.places]
+            for rows in (slice(top, top + height) for top in range(0, len(block.lanes), height)):
+                tile = block.registers[rows, np.newaxis], block.lanes[rows, np.newaxis] + np.arange(width)
+                along_k = of_a[a_items[:, np.newaxis], a_firsts[:, np.newaxis] + block.a_lanes[rows], np.newaxis]
+                total = results[tile]
+                for a_part, b_part in zip(along_k, columns, strict=True):
+                    total = step(a_part, b_part, total)
+                results[tile] = total
+        return [np.ascontiguousarray(register.T) for register in results]
 
-    def _by_lane(self, value: Value) -> Numbers:
-        return np.ascontiguousarray(np.broadcast_to(value, self.shape).T)
+    def _by_lane(self, values: Sequence[Value]) -> Numbers:
+        stack = np.empty((len(values), self.size, len(self.waves)), values[0].dtype)
+        for place, value in enumerate(values):
+            stack[place].T[...] = value
+        return stack
 
     # Control.
 

@@ -121,6 +121,12 @@ def fma(a: Value, b: Value, c: Value) -> Value:
 
 
 @word
+def add_exact_product(a: Value, b: Value, total: Value) -> Value:
+    """Of floats whose product needs no rounding, so that it is all the same whether the two operations are fused."""
+    return total + a * b
+
+
+@word
 def fma_and_error(a: Value, b: Value, c: Value, shift: Value) -> tuple[Value, Value]:
     """(a * b + c) * 2**shift as the nearest double, and a number with the sign of what that falls short by."""
     return exact.fma_and_error(a, b, c, shift)

@@ -17,6 +17,7 @@ from hsaref.device.memory import APERTURE_SIZE, LDS_APERTURE, SCRATCH_APERTURE
 from hsaref.device.vocabulary.fault import unsupported
 from hsaref.device.vocabulary.mode import Mode
 from hsaref.device.vocabulary.registers import EXEC, M0, SCC, VCC
+from hsaref.device.vocabulary.tiles import Factor
 from hsaref.device.vocabulary.values import U4, U8, UNSIGNED, Dtype, Value, bits, to_flags
 from hsaref.isa import Instruction, Kind, Operand
 
@@ -54,16 +55,6 @@ class Atomic(NamedTuple):
     dtype: Dtype
     operands: int
     combine: Callable[..., Value]
-
-
-class Factor(NamedTuple):
-    """A or B of a matrix product, as it is spread over the lanes of some values."""
-
-    items: Sequence[Value]
-    # For each k in order: the item that has it, and the first lane of those that do.
-    places: Sequence[tuple[int, int]]
-    # For each register and lane of the result: how many lanes further on its row of A, or its column of B, is.
-    lanes: NDArray[np.intp]
 
 
 @cache
@@ -225,6 +216,10 @@ class Wave(ABC):
         """`branch` with a way for each number that a scalar value may have."""
 
     # Matrices.
+
+    @abstractmethod
+    def for_each(self, work: Callable[..., Value], *lists: Sequence[Value]) -> list[Value]:
+        """`map`, for work that each lane does with its own arguments alone. If it gives lists, they are joined."""
 
     @abstractmethod
     def accumulate(
