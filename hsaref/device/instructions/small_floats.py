@@ -1,11 +1,9 @@
 """Floats of fewer than 32 bits. Their values go in and out as codes: their bits, in the low bits of a dword."""
 
 import math
-from functools import cache
 from typing import Literal, NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from hsaref.codeobject.targets import Processor
 from hsaref.device.instructions.conversions import to_bf16
@@ -20,12 +18,15 @@ from hsaref.device.vocabulary.values import (
     bits,
     clip,
     half_to_single,
-    lookup,
     minimum,
     nearest_code,
     select,
+    signed,
     single_to_half,
 )
+
+# As the bits of an f32.
+_INFINITY, _NAN = 0x7F80_0000, 0x7FC0_0000
 
 
 class Format(NamedTuple):
@@ -55,9 +56,19 @@ class Format(NamedTuple):
 
     def decode(self, codes: Value) -> Value:
         """As an f32."""
-        if self.width < 16:
-            return lookup(_values(self), codes)
-        return half_to_single(codes.astype(U2).view(F2)) if self is _F16 else (codes << 16).view(F4)
+        if self.width == 16:
+            return half_to_single(codes.astype(U2).view(F2)) if self is _F16 else (codes << 16).view(F4)
+        code = signed(codes & (self._sign - 1))
+        # Moved into the fields of an f32, the exponent lacks only the difference of the two biases.
+        normal = (code << (23 - self.mantissa_bits)) + ((127 - self.bias) << 23)
+        size = select(code < 1 << self.mantissa_bits, signed(code.astype(F4) * self._size(1)), normal)
+        if self.specials == "fnuz":
+            size = select(codes == self._sign, _NAN, size)
+        elif self.specials != "finite":
+            size = select(code > self._largest_code, _NAN, size)
+        if self.specials == "ieee":
+            size = select(code == self._largest_code + 1, _INFINITY, size)
+        return (bits(size) | codes >> (self.width - 1) << 31).view(F4)
 
     def encode(self, value: Value, saturates: bool) -> Value:
         """Round to nearest even. What is too large becomes an infinity or NaN, if there is one, or else the largest."""
@@ -78,18 +89,6 @@ class Format(NamedTuple):
     def flushed(self, value: Value) -> Value:
         """Decoded values, with zeros for those that are denormal in this format."""
         return select(abs(value) < self._size(1 << self.mantissa_bits), value * 0, value)
-
-
-@cache
-def _values(small: Format) -> NDArray[np.float32]:
-    """The value of each code."""
-    sizes = [small._size(code) if code <= small._largest_code else math.nan for code in range(small._sign)]
-    if small.specials == "ieee":
-        sizes[small._largest_code + 1] = math.inf
-    values = np.array(sizes + [-size for size in sizes], F4)
-    if small.specials == "fnuz":
-        values[small._sign] = -math.nan
-    return values
 
 
 _F16 = Format(5, 10, 15, "ieee")
