@@ -6,7 +6,9 @@ must agree on bit for bit. Values come from the inputs, so they differ among lan
 
 import random
 
-INPUTS, OUTPUTS = 8, 12
+import numpy as np
+
+ITEMS, INPUTS, OUTPUTS = 300, 8, 12
 WIDTHS = {"i8": 8, "u8": 8, "i16": 16, "u16": 16, "i32": 32, "u32": 32, "i64": 64, "u64": 64}
 INTEGERS, FLOATS = list(WIDTHS), ["f32", "f64"]
 TYPES = [*INTEGERS, *FLOATS, "u32", "i32", "f32"]
@@ -15,12 +17,29 @@ PRELUDE = """
 typedef signed char i8; typedef unsigned char u8; typedef short i16; typedef unsigned short u16;
 typedef int i32; typedef unsigned u32; typedef long long i64; typedef unsigned long long u64;
 typedef float f32; typedef double f64;
-// The sign and payload of a NaN are not specified, so all NaNs count as one.
-FUNCTION u64 bits_f32(f32 x) { u32 b; __builtin_memcpy(&b, &x, 4); return x != x ? 1 : b; }
-FUNCTION u64 bits_f64(f64 x) { u64 b; __builtin_memcpy(&b, &x, 8); return x != x ? 1 : b; }
+// C does not specify the sign and payload of a NaN, so all NaNs count as one unless KEEP_NANS is set.
+#ifndef KEEP_NANS
+#define KEEP_NANS 0
+#endif
+FUNCTION u64 bits_f32(f32 x) { u32 b; __builtin_memcpy(&b, &x, 4); return x != x && !KEEP_NANS ? 1 : b; }
+FUNCTION u64 bits_f64(f64 x) { u64 b; __builtin_memcpy(&b, &x, 8); return x != x && !KEEP_NANS ? 1 : b; }
 FUNCTION f32 any_f32(u32 b) { f32 x; __builtin_memcpy(&x, &b, 4); return x; }
 FUNCTION f64 any_f64(u64 b) { f64 x; __builtin_memcpy(&x, &b, 8); return x; }
 """
+ON_GPU = f"""
+extern "C" __global__ void run(const u64 *in, u64 *out) {{
+  u32 item = blockIdx.x * 128 + threadIdx.x;
+  program(in, out + item * {OUTPUTS}, item, __builtin_amdgcn_readfirstlane(item / 64));
+}}
+"""
+
+
+def inputs(seed):
+    """Numbers of every size, a fifth of them at or beside a power of two."""
+    rng, shape = np.random.default_rng(seed), (ITEMS, INPUTS)
+    spread = rng.integers(-(2**63), 2**63, shape) >> rng.integers(0, 64, shape) * rng.integers(0, 2, shape)
+    edges = (1 << rng.choice([0, 7, 8, 15, 16, 23, 24, 31, 32, 52, 63], shape)) + rng.integers(-1, 2, shape)
+    return np.where(rng.random(shape) < 0.2, edges * rng.choice([-1, 1], shape), spread).view("u8")
 
 
 class Generator:

@@ -18,31 +18,16 @@ import pytest
 import hsaref
 from hsaref.codeobject.targets import SIMULATED
 from tests import tools
-from tests.random_programs.generator import INPUTS, OUTPUTS, Generator
+from tests.random_programs.generator import ITEMS, ON_GPU, OUTPUTS, Generator, inputs
 
 SEEDS = range(*map(int, os.environ.get("HSAREF_RANDOM_PROGRAMS", "0:30").split(":")))
 BUILDS = list(itertools.product([0, 1, 2, 3, "s"], SIMULATED))
-ITEMS = 300
 
 ON_HOST = f"""
 void run(const u64 *in, u64 *out) {{
   for (u32 item = 0; item < {ITEMS}; item++) program(in, out + item * {OUTPUTS}, item, item / 64);
 }}
 """
-ON_GPU = f"""
-extern "C" __global__ void run(const u64 *in, u64 *out) {{
-  u32 item = blockIdx.x * 128 + threadIdx.x;
-  program(in, out + item * {OUTPUTS}, item, __builtin_amdgcn_readfirstlane(item / 64));
-}}
-"""
-
-
-def inputs(seed):
-    """Numbers of every size, a fifth of them at or beside a power of two."""
-    rng, shape = np.random.default_rng(seed), (ITEMS, INPUTS)
-    spread = rng.integers(-(2**63), 2**63, shape) >> rng.integers(0, 64, shape) * rng.integers(0, 2, shape)
-    edges = (1 << rng.choice([0, 7, 8, 15, 16, 23, 24, 31, 32, 52, 63], shape)) + rng.integers(-1, 2, shape)
-    return np.where(rng.random(shape) < 0.2, edges * rng.choice([-1, 1], shape), spread).view("u8")
 
 
 def on_host(source, values, folder):
