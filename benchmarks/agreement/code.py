@@ -12,9 +12,9 @@ from typing import NamedTuple
 
 from hsaref.device.instructions import DEFINITIONS
 from hsaref.device.vocabulary.mode import Mode
-from hsaref.isa import Encoding, IllegalInstruction, Instruction, Opcode, decode, opcodes
+from hsaref.isa import Encoding, IllegalInstruction, Instruction, Kind, Opcode, decode, opcodes
 from hsaref.isa.effects import COUNTED_UNITS, Trait
-from hsaref.isa.operands import EXEC, LITERAL, M0, VCC, VGPR0, ZERO
+from hsaref.isa.operands import EXEC, LDS_DIRECT, LITERAL, M0, VCC, VGPR0, ZERO
 from tests.isa import samples
 
 TARGETS = ("gfx90a", "gfx942", "gfx950")
@@ -103,15 +103,22 @@ def _pattern(random: Random, opcode: Opcode, target: str) -> Pattern:
         if opcode.name.startswith(("s_setreg", "s_getreg")) and random.random() < 0.8:
             bits = bits & ~0xFFFF | random.choice([1 | 1 << 11, 1 | 4 << 6 | 1 << 11])  # two bits of MODE
         instruction = _decoded(bits, target)
-        if (
-            instruction
-            and instruction.name == opcode.name
-            and (Trait.GWS in opcode.effects.traits or not instruction.fields.get("gds"))
-        ):
+        if instruction and instruction.name == opcode.name and (_is_modelled(instruction) or random.random() < 0.05):
             return Pattern(
                 bits, [(*each, bits >> each[0] & (1 << each[1]) - 1) for each in fields if _is_free(each, instruction)]
             )
     raise AssertionError
+
+
+def _is_modelled(instruction: Instruction) -> bool:
+    """GDS, the sources of pixel shaders and some buffer formats always fault, and so test little."""
+    fields = instruction.fields
+    return not (
+        (fields.get("gds") and Trait.GWS not in instruction.effects.traits)
+        or any(each.kind is Kind.SPECIAL and each.index in (239, LDS_DIRECT) for each in instruction.operands.values())
+        or fields.get("dfmt") in (0, 15)
+        or fields.get("nfmt") == 6
+    )
 
 
 def _is_free(field: tuple[int, int, object], instruction: Instruction) -> bool:
@@ -163,7 +170,7 @@ def _vary(random: Random, pattern: Pattern, target: str, limit: int) -> tuple[in
 
 def draw_stream(random: Random, pool: Round) -> Stream:
     """Branches go forward. With few registers to choose from, sources and results overlap."""
-    limit, parts, instructions = random.choice([8, 24, FIRST_REGISTERS, FIRST_REGISTERS]), [], []
+    limit, parts, instructions = random.choice([8, 24, *[FIRST_REGISTERS] * 4]), [], []
     for pattern in random.choices(pool.patterns, k=random.choice([1, 2, 3, 4, 5, 7])):
         bits, instruction = _vary(random, pattern, pool.target, limit)
         code = bits.to_bytes(16, "little")[: instruction.size]

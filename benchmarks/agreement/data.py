@@ -140,13 +140,13 @@ class Registers:
         random = self._random
         step = 1 << (size - 1).bit_length()
         steps = random.choice([_LANES, _LANES, _LANES * 0, _LANES[::-1], _LANES % 5, _LANES * 37 % 64])
-        offsets = steps * random.choice([size, size, size, step, random.choice([1, 3, 4, 8])]) % (limit // 2 & -16)
-        roll, beyond = random.random(), random.choice([0, 0, 0, 0, 1, 4, size, 64])
+        offsets = steps * random.choice([*[size] * 8, step, 2 * step, random.choice([1, 3, 4, 8])]) % (limit // 2 & -16)
+        roll, beyond = random.random(), random.choice([*[0] * 8, 1, 4, size, 64])
         if roll < 0.15:
-            return offsets + (limit - size - offsets.max() + beyond & random.choice([-1, -min(step, 8)]))
+            return offsets + (limit - size - offsets.max() + beyond & random.choice([-1, *[-min(step, 8)] * 3]))
         if roll < 0.18:
             return offsets - beyond
-        return offsets + self._wave * share + step * random.randrange(4) + (roll < 0.22) * random.randrange(4)
+        return offsets + self._wave * share + step * random.randrange(4) + (roll < 0.2) * random.randrange(4)
 
     def _in_own_memory(self, memory: Memory, size: int) -> NDArray[np.int64]:
         if memory is Memory.LDS:
@@ -181,14 +181,14 @@ class Registers:
             self._put(operand("saddr"), start - immediate - scalar)
             self._put(operand("addr"), offsets + scalar)
         else:
-            choices = [start + offsets, sum(self._in_allocation(size))]
+            choices = [start + offsets - immediate, sum(self._in_allocation(size)) - immediate]
             if memory is Memory.FLAT:
-                choices += [LDS_APERTURE + self._in_own_memory(Memory.LDS, size)]
-                choices += [SCRATCH_APERTURE + self._in_own_memory(Memory.SCRATCH, size)]
+                for aperture, own in ((LDS_APERTURE, Memory.LDS), (SCRATCH_APERTURE, Memory.SCRATCH)):
+                    choices.append(aperture + (self._in_own_memory(own, size) - immediate & WORD))
             addresses = random.choice(choices)
             if random.random() < 0.2:
                 addresses = np.where(_LANES % 3, addresses, random.choice(choices))
-            self._put(operand("addr"), addresses - immediate)
+            self._put(operand("addr"), addresses)
 
     def _aim_buffer(self, instruction: Instruction, start: int, offsets: NDArray[np.int64], scalar: int) -> None:
         random, operand, fields = self._random, instruction.operands.get, instruction.fields

@@ -6,9 +6,10 @@ instructions that did so would take most of the time.
 
 import struct
 from collections import Counter, defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from random import Random
 from typing import Any
+from unittest import mock
 
 import numpy as np
 
@@ -16,16 +17,19 @@ from benchmarks.agreement import code, data
 from benchmarks.agreement.code import SGPRS, VGPRS, Round
 from benchmarks.agreement.data import Registers, Span
 from benchmarks.agreement.tally import Tally, counting_fallbacks
-from hsaref import KernelDispatchPacket, KernelFault, Observer
+from hsaref import KernelDispatchPacket, KernelFault
 from hsaref.codeobject.targets import Target
-from hsaref.device.engine.runner import Runner
 from hsaref.device.engine.grid import Grid
-from hsaref.device.events import Access
+from hsaref.device.engine.runner import Runner
 from hsaref.device.findings import Findings
 from hsaref.device.gpu import ENGINES, Gpu
 from hsaref.device.memory import SCALAR_SLACK, AddressSpace, Region
+from hsaref.device.permissions import Use
+from hsaref.device.reference import bounds
+from hsaref.device.reference.batch import Batch
 from hsaref.device.vocabulary.mode import Mode
 from hsaref.device.vocabulary.registers import POISON, SCC
+from hsaref.device.vocabulary.wave import Space
 from hsaref.isa import disassemble
 from hsaref.isa.effects import Trait
 
@@ -71,24 +75,23 @@ class _FilledGrid(Grid):
         return Counter(name for instruction, waves in runs if instruction for name in [instruction.name] * waves)
 
 
-class _Races(Observer):
-    """Notes which waves touch each byte, and which bytes are written."""
+def _have_raced(run: Callable[[], object]) -> bool:
+    """Whether the reference engine has two waves touch a byte that one of them writes. Overruns count too."""
+    waves: dict[tuple[Space, int], set[int]] = defaultdict(set)
+    written, locate = set(), bounds.locate
 
-    def __init__(self) -> None:
-        self._waves: dict[tuple[str, int], set[int]] = defaultdict(set)
-        self._written: set[tuple[str, int]] = set()
+    def noting(batch: Batch, span: Any, *rest: Any) -> Any:
+        if span.space is not Space.SCRATCH:
+            for wave, address in zip(batch.waves[span.lanes // batch.size], span.addresses.tolist(), strict=True):
+                for byte in range(address, address + span.size):
+                    waves[span.space, byte].add(wave)
+                    if span.use in (Use.WRITE, Use.ATOMIC):
+                        written.add((span.space, byte))
+        return locate(batch, span, *rest)
 
-    def on_access(self, access: Access) -> None:
-        if access.space != "scratch":
-            for wave, address in zip(access.waves.tolist(), access.addresses.tolist(), strict=True):
-                for byte in range(address, address + access.size):
-                    self._waves[access.space, byte].add(wave)
-                    if access.kind != "read":
-                        self._written.add((access.space, byte))
-
-    @property
-    def are_found(self) -> bool:
-        return any(len(self._waves[byte]) > 1 for byte in self._written)
+    with mock.patch.object(bounds, "locate", noting):
+        run()
+    return any(len(waves[byte]) > 1 for byte in written)
 
 
 class Case:
@@ -103,7 +106,7 @@ class Case:
         count = 1 if is_alone else random.choice([1, 1, 1, 2, _MOST_WAVES])
         lds_size, scratch_size = count * data.LDS_SHARE + random.choice([0, 4, 6]), random.choice([256, 260])
         end = _DESCRIPTOR_AT + _ENTRY + len(stream.code)
-        around = data.Surroundings([*_SPANS * 5, _READ_ONLY], lds_size, scratch_size, end)
+        around = data.Surroundings([*_SPANS * 8, _READ_ONLY], lds_size, scratch_size, end)
         self.waves = [Registers(random, wave, stream.instructions, around) for wave in range(count)]
         element = random.choice(["b32", "f32", "f64", "f16", "bf16"])
         self.lds, self.memory = data.words(random, element, lds_size // 4 + 1), data.words(random, element, _ROOM)
@@ -154,13 +157,6 @@ class Bench:
             left |= {"memory": self._host.view(np.uint32).copy(), "findings": list(map(str, gpu.findings.reports))}
         return left
 
-    def _has_race(self, case: Case) -> bool:
-        observers = self._gpus["reference"].observers
-        observers.add(races := _Races())
-        self._run(case, "reference")
-        observers.remove(races)
-        return races.are_found
-
     def compare(self, case: Case, tally: Tally) -> str | None:
         """Says how the engines differ, if they do."""
         region = self._space.map(Region(_DESCRIPTOR_AT, case.image, "code", writable=False, executable=True))
@@ -168,7 +164,7 @@ class Bench:
             with counting_fallbacks() as fallbacks:
                 native = self._run(case, "native")
             difference = next(_differences(native, self._run(case, "reference")), None)
-            if difference and len(case.waves) > 1 and self._has_race(case):
+            if difference and len(case.waves) > 1 and _have_raced(lambda: self._run(case, "reference")):
                 tally.outcomes["waves race"] += 1
                 return None
         finally:

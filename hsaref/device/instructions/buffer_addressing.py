@@ -132,9 +132,11 @@ def access(wave: Wave, size: int, move: Move, is_formatted: bool = False, is_ato
     def in_global_memory() -> list[Value]:
         lanes = addressing.lanes(0, size)
         is_scattered = resource.is_swizzled | resource.adds_lane | (lanes != addressing.lanes(0, piece))
-        return wave.branch(
-            is_scattered, in_pieces, lambda: move(Space.GLOBAL, addressing.linear(), lanes, 0, size), is_rare=True
-        )
+
+        def as_a_whole() -> list[Value]:
+            return move(Space.GLOBAL, addressing.linear(), lanes & wave.active, 0, size)
+
+        return wave.branch(is_scattered, in_pieces, as_a_whole, is_rare=True)
 
     def in_scratch() -> list[Value]:
         return move(Space.SCRATCH, addressing.in_scratch(), wave.active, 0, size)

@@ -267,11 +267,15 @@ class Batch(Wave):
     def lds_size(self) -> Value:
         return np.int32(self.cohort.lds_size)
 
-    def _only(self, flags: Value, function: Callable[[], list[Value]]) -> list[Value]:
+    def _only(self, flags: Value, function: Callable[[], list[Value]], takers: Value) -> list[Value]:
+        """Follow one way, in the flagged lanes. A fault on it is that of a wave among its `takers`."""
         active = self.active
         self._active = active & flags
         try:
             return function()
+        except Fault as fault:
+            fault.row = max(fault.row, int(np.broadcast_to(takers, self.shape).argmax()) // self.size)
+            raise
         finally:
             self._active = active
 
@@ -282,16 +286,17 @@ class Batch(Wave):
         otherwise: Callable[[], list[Value]],
         is_rare: bool = False,
     ) -> list[Value]:
-        if not np.count_nonzero(flags & self.active):
+        if not np.count_nonzero(takers := flags & self.active):
             return otherwise()
-        if not np.count_nonzero(~flags & self.active):
-            return if_set()
-        return list(map(partial(select, flags), self._only(flags, if_set), self._only(~flags, otherwise)))
+        if not np.count_nonzero(others := ~flags & self.active):
+            return self._only(np.True_, if_set, takers)
+        first = self._only(flags, if_set, takers)
+        return list(map(partial(select, flags), first, self._only(~flags, otherwise, others)))
 
     def cases(self, value: Value, function: Callable[[int], list[Value]]) -> list[Value]:
         results: list[Value] = []
         for number in np.unique(value).tolist():
-            values = self._only(value == number, partial(function, number))
+            values = self._only(value == number, partial(function, number), value == number)
             results = list(map(partial(select, value == number), values, results)) if results else values
         return results
 

@@ -67,6 +67,11 @@ def _some(span: Span, which: slice | Numbers, size: int | None = None) -> Span:
     return type(span)(span.space, span.use, size or span.size, span.lanes[which], span.addresses[which])
 
 
+def _in_lane_order(span: Span, count: int) -> Span:
+    """Its first entries. Where lanes write the same byte, their order decides."""
+    return _some(span, np.argsort(span.lanes[:count]))
+
+
 def _survived(batch: Batch, overrun: Overrun) -> Mover:
     batch.on_mistake(overrun)
     return overrun.mover
@@ -97,7 +102,7 @@ def _in_global_memory(batch: Batch, span: Span, is_widened: Widening) -> list[Mo
         try:
             region = region_for(gpu, rest.start, size, use)
             count = int(np.searchsorted(addresses, reach(region, use) - size, side="right"))
-            spans.append(_in_region(_some(rest, slice(count)), region))
+            spans.append(_in_region(_in_lane_order(rest, count), region))
         except Fault as fault:
             home = gpu.memory.find(rest.start)
             count = int(np.searchsorted(addresses, rest.start, side="right"))
@@ -143,6 +148,7 @@ def _stray(batch: Batch, rest: Span, home: Region | None, fault: Fault) -> Overr
         # Observers see the dwords that every wave has inside, since those are read for their values.
         batch.tap(_in_region(_some(span, slice(None), size=(home.end - int(span.addresses[-1]) + 3) & -4), home))
     else:
+        span = _in_lane_order(span, count)
         mover = _in_region(span, memory)
     inside = range(home.start, home.end) if home else range(0)
     return Overrun(batch, span, inside, mover, partial(outside_allocations, gpu, size, use))

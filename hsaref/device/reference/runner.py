@@ -194,11 +194,15 @@ class ReferenceRunner(Runner):
         one, the lower waves go on here until they end or their turn does.
         """
         report, batch, cohort = error.report, self.batch, self._cohort
-        if self._grid.is_watched or batch is None or report is None or report.workgroup is None or report.wave is None:
+        # An observer of the user's must not see an instruction twice. Those of the default checks may.
+        is_final = cohort.gpu.observers.watch_waves
+        if is_final or batch is None or report is None or report.workgroup is None or report.wave is None:
             raise error
         group = cohort.launch.layout.workgroup_number(*report.workgroup) - cohort.first_group
         wave = group * cohort.waves_per_group + report.wave
         self._failure = error, group
+        if self.watch:
+            self.watch.abandon_instruction()
         for waiting in self._waiting.values():
             _keep(waiting, lambda waves: waves < wave)
         batch.save()

@@ -149,6 +149,10 @@ class Watch:
         self._after = tuple(dict.fromkeys((*self._after, overruns.after_instruction)))
         overruns.judge(self._step, mistake)
 
+    def abandon_instruction(self) -> None:
+        """It has faulted, and other waves go on."""
+        self._after, self._accesses = (), []
+
     def before_fault(self) -> None:
         for call in self.groups.before_fault:
             call()
