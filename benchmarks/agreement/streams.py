@@ -155,6 +155,8 @@ class Bench:
         # When one wave faults, how far the others have come depends on the order in which an engine runs them.
         if left["outcome"] == "completed" or len(case.waves) == 1:
             left |= {"memory": self._host.view(np.uint32).copy(), "findings": list(map(str, gpu.findings.reports))}
+            if len(case.waves) > 1:  # So does the order in which their findings are collected.
+                left["findings"].sort()
         return left
 
     def compare(self, case: Case, tally: Tally) -> str | None:

@@ -1,0 +1,103 @@
+"""A quick slice of `python -m benchmarks.agreement`, and the cases that it has found."""
+
+import numpy as np
+import pytest
+
+from benchmarks.agreement import code, programs, streams
+from benchmarks.agreement.tally import Tally
+from conformance.instructions.harness import MEMORY, MEMORY_HI, MEMORY_LO, Case
+from hsaref.device.instructions import DEFINITIONS
+from hsaref.device.memory import SCRATCH_BASE
+from hsaref.isa import decode, opcodes
+from tests.checks.support import fault
+
+LANES = np.arange(64)
+RAW_DWORDS, ADD_TID = 0x27FAC, 1 << 23
+
+
+@pytest.mark.parametrize("number", range(8))
+def test_random_streams(number):
+    streams.run_round(number, tally := Tally(), streams=150)
+    assert not tally.disagreements, "\n".join(tally.disagreements)
+    assert tally.outcomes["completed"] > 75
+    assert tally.native_share > 0.75
+
+
+def test_random_programs():
+    programs.run_batch(4, tally := Tally(), size=4)
+    assert not tally.disagreements
+    assert tally.native_share > 0.99
+
+
+def test_a_lap_of_rounds_has_every_opcode_but_the_clocks():
+    rounds = map(code.draw_round, range(code.rounds_in_a_lap()))
+    drawn = {
+        (each.target, decode(pattern.bits.to_bytes(16, "little"), 0, each.target).name)
+        for each in rounds
+        for pattern in each.patterns
+    }
+    defined = {(target, each.name) for target in code.TARGETS for each in opcodes(target) if each.name in DEFINITIONS}
+    assert {name for _, name in defined - drawn} == {"s_memtime", "s_memrealtime"}
+
+
+def test_the_streams_notice_one_wrong_word_in_native_code(monkeypatch):
+    from hsaref.device.native.runner import NativeRunner
+
+    run = NativeRunner.run
+
+    def spoiled(runner, until):
+        outcome = run(runner, until)
+        runner.cohort.vectors[0, 70, 63] += 1
+        return outcome
+
+    monkeypatch.setattr(NativeRunner, "run", spoiled)
+    streams.run_round(0, tally := Tally(), streams=10)
+    assert any("VGPRs at (0, 70, 63)" in each for each in tally.disagreements)
+
+
+def test_the_highest_lane_wins_a_byte_when_a_store_spans_two_allocations(either):
+    """The manuals leave the order open. The vocabulary's `store` settles it."""
+    other = either.gpu.zeros(4, "u1")
+    source = f"""
+        v_add_co_u32 v2, vcc, {MEMORY_LO}, v0
+        v_mov_b32 v3, {MEMORY_HI}
+        v_addc_co_u32 v3, vcc, 0, v3, vcc
+        v_writelane_b32 v2, s0, 63
+        v_writelane_b32 v3, s1, 63
+        global_store_dword v[2:3], v1, off"""
+    inputs = {"v0": 63 - LANES, "v1": LANES * 0x01010101, "s[0:1]": other.address}
+    [result] = either.run([Case(source, inputs, memory=np.zeros(68, "u1"))])
+    assert result.memory.tolist() == [0, 62, 62, 62, 62, *range(61, -1, -1), 0]
+
+
+def test_a_wave_stores_only_where_its_own_buffer_resource_says(either):
+    """With ADD_TID, a lane's number is its index. The other wave's resource lacks that."""
+    source = f"""
+        s_add_u32 s0, {MEMORY_LO}, s0
+        s_addc_u32 s1, {MEMORY_HI}, 0
+        s_or_b32 s1, s1, 4 << 16
+        s_mov_b32 s2, 256
+        s_lshl_b64 exec, 1, 5
+        buffer_store_dword v0, off, s[0:3], 0"""
+    inputs = {"s0": [0, 32], "s3": [RAW_DWORDS, ADD_TID | 0xFAC], "v0": 7}
+    [result] = either.run([Case(source, inputs, waves_per_group=2, memory=np.zeros(16, "u4"))])
+    assert np.flatnonzero(result.memory).tolist() == [0, 8 + 5]
+
+
+def test_a_fault_on_one_way_to_memory_names_a_wave_that_took_it(either):
+    inputs = {"s[0:1]": [0, SCRATCH_BASE], "s2": 0, "s3": RAW_DWORDS, "v0": 0}
+    case = Case("buffer_load_dword v1, v0, s[0:3], 0 idxen", inputs, waves_per_group=2, scratch=16)
+    assert fault("unsupported-instruction", either.run, [case]).report.wave == 1
+
+
+def test_the_lowest_wave_is_reported_while_the_waits_for_lds_are_followed(either):
+    """Wave 1 makes its mistake in an earlier instruction than wave 0."""
+    source = f"""
+        s_mov_b32 m0, 0
+        s_nop 0
+        global_load_lds_dword v1, {MEMORY}
+        ds_write_b32 v0, v0
+        s_trap 2"""
+    inputs = {"v0": np.array([[0] * 64, [1024] * 64]), "v1": 0}
+    case = Case(source, inputs, waves_per_group=2, lds=np.zeros(256, "u4"), memory=np.zeros(4, "u4"))
+    assert fault("trap", either.run, [case]).report.wave == 0
