@@ -21,6 +21,7 @@ from hsaref.isa import Instruction
 # What a block that polls memory adds to its work. It ends the turn of a wave that spins after some hundred rounds.
 _POLLING_COST = 1 << 11
 _ENTERING_COST = 4
+_CALLABLE = ctypes.CFUNCTYPE(ctypes.c_int64, ctypes.c_uint64)
 
 
 class Routines:
@@ -47,8 +48,13 @@ class Routines:
         """ctypes gives up the GIL while it runs."""
         if wave_size not in self._runs:
             name = self._load(("run", wave_size), lambda writers, handler: writers.write_run(handler, wave_size))
-            self._runs[wave_size] = ctypes.CFUNCTYPE(ctypes.c_int64, ctypes.c_uint64)(self._library.address(name))
+            self._runs[wave_size] = _CALLABLE(self._library.address(name))
         return self._runs[wave_size]
+
+    @cached_property
+    def replay(self) -> Callable[[int], int]:
+        name = self._load("replay", lambda writers, handler: writers.write_replay(handler))
+        return _CALLABLE(self._library.address(name))
 
     def handlers(self, examples: dict[Form, Instruction], target: Target) -> dict[Form, int]:
         def write(form: Form, writers: Any, handler: Handler) -> None:
@@ -121,8 +127,8 @@ class Translation:
             if (offset, mode, waits) in self._current:
                 return
             block = self._program.block(offset, mode)
-            if block.needs_lds_waits and not self._keeps_ledger:
-                self._start_over_with_ledger()
+            if block.needs_lds_waits:
+                self.keep_ledger()
             if block not in self._records:
                 self._records[block] = self._translate(block)
             records, (after, lacking) = self._records[block], self._program.waits_after(block, waits)
@@ -147,10 +153,13 @@ class Translation:
                 table[slot % len(table)] = ctypes.addressof(each)
             self.table = table.buffer_info()[0], len(table) - 1
 
-    def _start_over_with_ledger(self) -> None:
+    def keep_ledger(self) -> None:
         """From now on, all blocks have records that keep it. The old visits stay, for waves that are making them."""
-        self._keeps_ledger, self._records, self._current = True, {}, {}
-        self._tables.append(array("Q", bytes(8 * len(self._tables[-1]))))
+        with decoding:
+            if not self._keeps_ledger:
+                self._keeps_ledger, self._records, self._current = True, {}, {}
+                self._tables.append(table := array("Q", bytes(8 * len(self._tables[-1]))))
+                self.table = table.buffer_info()[0], len(table) - 1
 
     def _ledger_records(self, decoded: Decoded, part: tuple[Form, list[int]] | None) -> list[int]:
         """They come before the instruction's own. The first has the instruction's offset in place of a hint."""
