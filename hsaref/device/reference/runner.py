@@ -194,8 +194,8 @@ class ReferenceRunner(Runner):
         one, the lower waves go on here until they end or their turn does.
         """
         report, batch, cohort = error.report, self.batch, self._cohort
-        # An observer of the user's must not see an instruction twice. Those of the default checks may.
-        is_final = cohort.gpu.observers.watch_waves
+        # The lower waves may run this instruction again. No observer may see that, but for the check of LDS's waits.
+        is_final = cohort.gpu.observers.watch_waves or (self.watch is not None and self.watch.follows_overrun)
         if is_final or batch is None or report is None or report.workgroup is None or report.wave is None:
             raise error
         group = cohort.launch.layout.workgroup_number(*report.workgroup) - cohort.first_group

@@ -149,6 +149,10 @@ class Watch:
         self._after = tuple(dict.fromkeys((*self._after, overruns.after_instruction)))
         overruns.judge(self._step, mistake)
 
+    @property
+    def follows_overrun(self) -> bool:
+        return self._watchers.overruns in self.groups.notes
+
     def abandon_instruction(self) -> None:
         """It has faulted, and other waves go on."""
         self._after, self._accesses = (), []
