@@ -81,6 +81,10 @@ class Overruns(Follower):
         self._trails = 0
         self._reported: set[int] = set()
         self._far_constants: set[int] = set()
+        # What was let pass last, which native code may then do by itself: the addresses of LDS that were out of range
+        # on purpose; and by its offset, how many bytes were inside of each scalar load whose others nothing reads.
+        self.far_aim = range(0)
+        self.spare_loads: dict[int, int] = {}
 
     # What the engine hands over.
 
@@ -96,6 +100,8 @@ class Overruns(Follower):
             entry = mistake.first(is_suspect)
             return self._add(step, step.pc, partial(self._report, step, mistake.fault(entry), mistake.waves[entry]))
         if _is_plainly_unread(step, mistake):
+            if (inside := mistake.inside.stop - int(mistake.addresses.max())) % 4 == 0:
+                self.spare_loads[step.decoded.offset] = inside
             return
         origin = Origin(step.pc, mistake.space)
         if self not in step.groups.notes:
@@ -130,7 +136,9 @@ class Overruns(Follower):
     def _is_near_constant(self, addresses: Numbers) -> NDArray[np.bool_]:
         is_near, reach = np.zeros(len(addresses), bool), self._run.target.processor.lds_size
         for constant in self._far_constants:
-            is_near |= (constant <= addresses) & (addresses < constant + reach)
+            if (is_near_this := (constant <= addresses) & (addresses < constant + reach)).any():
+                is_near |= is_near_this
+                self.far_aim = range(constant, min(constant + reach, 1 << 31 if constant > 0 else 1 - _FAR))
         return is_near
 
     # Following.

@@ -23,7 +23,7 @@ _SIMDS, _UNITS_PER_ENGINE, _ENGINES_PER_XCC = 4, 16, 4
 def _status(wave: Wave) -> Value:
     trap_enabled, valid = 1 << 6, 1 << 16
     scc, execz, vccz = (flag.astype(U4) for flag in (wave.scc, wave.exec == 0, wave.vcc == 0))
-    in_group = wave.placement()[2] > 1
+    in_group = (wave.placement()[2] > 1).astype(U4)
     return scc | wave.sgpr(PRIORITY) << 3 | trap_enabled | execz << 9 | vccz << 10 | in_group << 11 | valid
 
 

@@ -23,6 +23,7 @@ from hsaref.device.vocabulary.values import (
     select,
     signed,
     single_to_half,
+    tabulated,
 )
 
 # As the bits of an f32.
@@ -58,6 +59,9 @@ class Format(NamedTuple):
         """As an f32."""
         if self.width == 16:
             return half_to_single(codes.astype(U2).view(F2)) if self is _F16 else (codes << 16).view(F4)
+        return tabulated(self._decode_narrow, self.width, codes)
+
+    def _decode_narrow(self, codes: Value) -> Value:
         code = signed(codes & (self._sign - 1))
         # Moved into the fields of an f32, the exponent lacks only the difference of the two biases.
         normal = (code << (23 - self.mantissa_bits)) + ((127 - self.bias) << 23)

@@ -39,6 +39,10 @@ class Form(NamedTuple):
     wave_size: int
     # Which `Accesses` its loads, stores and atomics are written by. All variants share the handlers that have none.
     variant: str
+    # Whether its handler takes the rare ways to memory too. For a scalar load that reaches past its allocation with
+    # words that nothing reads: how many bytes lie inside.
+    is_thorough: bool = False
+    bytes_inside: int = 0
 
     def instruction(self, example: Instruction) -> Instruction:
         """An instruction of this form that has nothing else, so that a handler cannot come to depend on more."""

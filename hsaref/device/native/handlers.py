@@ -9,6 +9,7 @@ from hsaref.device.native.forms import Form
 from hsaref.device.native.machine import Exit, Handler
 from hsaref.device.native.memory import Accesses
 from hsaref.device.native.parts import PartOfWave, may_take_in_parts
+from hsaref.device.native.rare_ways import ThoroughWave
 from hsaref.device.native.wave import TracedWave
 from hsaref.device.vocabulary.fault import Fault
 from hsaref.isa import Instruction
@@ -45,11 +46,19 @@ def write_handler(handler: Handler, form: Form, example: Instruction, target: Ta
             else:
                 go_on()
 
+    def thoroughly() -> None:
+        execute(ThoroughWave(*arguments))
+        go_on()
+
     def leave_undone() -> None:
         handler.has_changed_state = False
         handler.leave(Exit.UNDONE)
 
     with np.errstate(all="ignore"):
+        if form.is_thorough:
+            with handler.attempt(Untraceable, Fault, instead=whole):
+                thoroughly()
+            return None
         if not may_take_in_parts(example):
             return whole()
         with handler.attempt(Untraceable, Fault, instead=whole):

@@ -60,6 +60,10 @@ Machine = _layout(
     "context "
     # The address of the ledger of LDS writes in flight, or 0 while none is kept.
     "ledger "
+    # That of a function which gives the host's monotonic clock, in nanoseconds.
+    "clock "
+    # The addresses far beyond LDS at which the kernel has been found to aim on purpose.
+    "far_start far_size "
     # The workgroup that runs, the next to start and the first that must not; the wave that runs; and its other state.
     "group next_group end_group is_vacant wave scratch_dwords_in_use rests fuel unknown_address",
     group_counts=3,

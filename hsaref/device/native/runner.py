@@ -7,7 +7,7 @@ import weakref
 from array import array
 from collections import Counter
 from collections.abc import Iterator
-from time import monotonic, thread_time
+from time import monotonic, monotonic_ns, thread_time
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -15,7 +15,7 @@ import numpy as np
 from hsaref.abi.integers import align_up
 from hsaref.device.engine.cohort import Cohort, Sizes
 from hsaref.device.engine.launch import Launch
-from hsaref.device.engine.program import Block
+from hsaref.device.engine.program import Block, Decoded
 from hsaref.device.engine.runner import Gathering, Outcome, Runner
 from hsaref.device.native.forms import PLAIN
 from hsaref.device.native.ledger import Ledger
@@ -42,6 +42,8 @@ _STATES_AT = align_up(_MACHINE_SIZE, 64)
 _OUTCOMES = {Rest.RAN_LONG: Outcome.RAN_LONG, Rest.SLEPT: Outcome.SLEPT}
 # A GPU keeps the memory of its last machine for the next, unless it is larger than this.
 _MOST_SPARE_BYTES = 4 << 20
+
+_CLOCK = ctypes.CFUNCTYPE(ctypes.c_uint64)(monotonic_ns)
 
 
 class Room:
@@ -103,6 +105,7 @@ def _blank_machine(launch: Launch) -> tuple[bytes, int]:
     machine.scratch_size, machine.scratch_bytes = launch.scratch_size, sizes.scratch
     machine.states_at, machine.lds_at, machine.scratch_at = _STATES_AT, _STATES_AT + states, _STATES_AT + states + lds
     machine.enter, machine.regions = routines().enter, launch.gpu.native_engine.regions.address
+    machine.clock = ctypes.cast(_CLOCK, ctypes.c_void_p).value
     machine.end_group, machine.is_vacant = layout.groups, 1
     machine.group_counts[:], machine.id_slots[:] = layout.counts, kernel.id_slots
     machine.starts[:] = [address_of(starts) for starts in layout.starts]
@@ -278,9 +281,20 @@ class NativeRunner(Runner):
         if not runner.run_inside(self._machine.wave, block, place, stop, lacking) or place == stop:
             return self._hand_over(runner)
         self._machine.scratch_dwords_in_use = runner.cohort.scratch_dwords_in_use
+        if reason != Exit.REVIEW:
+            self._learn_from(runner, block.decoded[place], block.mode)
         state.record = records.addresses[stop] if state.status == Status.READY else 0
         if state.status == Status.RESTING:
             self._machine.rests |= Rest.SLEPT
+
+    def _learn_from(self, runner: ReferenceRunner, decoded: Decoded, mode: int) -> None:
+        """Overruns that it has let pass need not come back to it."""
+        bytes_inside = 0
+        if runner.watch:
+            overruns = self._dispatch.grid.watchers.overruns
+            self._machine.far_start, self._machine.far_size = overruns.far_aim.start, len(overruns.far_aim)
+            bytes_inside = overruns.spare_loads.pop(decoded.offset, 0)
+        self._dispatch.translation.note_undone(decoded, mode, bytes_inside)
 
     def _reference(self) -> ReferenceRunner:
         from hsaref.device.reference.runner import ReferenceRunner

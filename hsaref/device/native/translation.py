@@ -5,6 +5,7 @@ from __future__ import annotations
 import ctypes
 from array import array
 from bisect import bisect_right
+from collections import Counter
 from collections.abc import Callable
 from functools import cache, cached_property, partial
 from typing import Any, NamedTuple
@@ -21,6 +22,8 @@ from hsaref.isa import Instruction
 # What a block that polls memory adds to its work. It ends the turn of a wave that spins after some hundred rounds.
 _POLLING_COST = 1 << 11
 _ENTERING_COST = 4
+# A kernel gets thorough handlers for an instruction once it has left that undone so many times.
+OFTEN = 64
 _CALLABLE = ctypes.CFUNCTYPE(ctypes.c_int64, ctypes.c_uint64)
 
 
@@ -79,7 +82,7 @@ class Routines:
         return self._for_ledger("write_noting", wave_size)
 
     def ledger_handler(self, form: Form, example: Instruction, target: Target) -> int:
-        if (form := form._replace(variant=PLAIN)) not in self._ledger_handlers:
+        if (form := form._replace(variant=PLAIN, is_thorough=False)) not in self._ledger_handlers:
             self._ledger_handlers[form] = self._for_ledger("write_handler", form, example, target, purpose=form)
         return self._ledger_handlers[form]
 
@@ -107,6 +110,21 @@ class VisitedBlock(NamedTuple):
     lacking: list[MissingWait]
 
 
+class _Detours:
+    """What a kernel's translations have left to the reference engine, in this process."""
+
+    def __init__(self) -> None:
+        # By an instruction's name; but a scalar load goes by its offset and mode.
+        self.counts: Counter[object] = Counter()
+        self.bytes_inside: dict[object, int] = {}
+        self.translations: list[Translation] = []
+
+    def fitted(self, form: Form, offset: int, mode: int) -> Form:
+        if bytes_inside := self.bytes_inside.get((offset, mode)):
+            return form._replace(is_thorough=True, bytes_inside=bytes_inside)
+        return form._replace(is_thorough=True) if self.counts.get(form.name, 0) >= OFTEN else form
+
+
 class Translation:
     def __init__(self, program: Program, variant: str) -> None:
         self._program, self._variant = program, variant
@@ -114,6 +132,7 @@ class Translation:
         self._records: dict[Block, Records] = {}
         self._current: dict[tuple[int, int, int], Any] = {}
         self._keeps_ledger = False
+        self._detours: _Detours = program.derived.setdefault(_Detours, _Detours())
         # In the order of their numbers.
         self.visits: list[VisitedBlock] = []
         # A hash table of their addresses. Another thread's native code may still be reading a smaller, older one.
@@ -121,6 +140,7 @@ class Translation:
         self.table = self._tables[0].buffer_info()[0], 63
         self.run = routines().run(program.wave_size)
         self.enter = routines().enter
+        self._detours.translations.append(self)
 
     def add_visit(self, offset: int, mode: int, waits: int) -> None:
         with decoding:
@@ -154,12 +174,30 @@ class Translation:
             self.table = table.buffer_info()[0], len(table) - 1
 
     def keep_ledger(self) -> None:
-        """From now on, all blocks have records that keep it. The old visits stay, for waves that are making them."""
+        """From now on, all blocks have records that keep it."""
         with decoding:
             if not self._keeps_ledger:
-                self._keeps_ledger, self._records, self._current = True, {}, {}
-                self._tables.append(table := array("Q", bytes(8 * len(self._tables[-1]))))
-                self.table = table.buffer_info()[0], len(table) - 1
+                self._keeps_ledger = True
+                self._start_over()
+
+    def note_undone(self, decoded: Decoded, mode: int, bytes_inside: int) -> None:
+        """The reference engine has run an instruction. `bytes_inside` is as in a `Form`."""
+        instruction, detours = decoded.instruction, self._detours
+        if instruction is None or instruction.effects.transfer is None:
+            return
+        key = (decoded.offset, mode) if bytes_inside else instruction.name
+        with decoding:
+            detours.counts[key] += 1
+            if detours.counts[key] == OFTEN:
+                detours.bytes_inside[key] = bytes_inside
+                for translation in detours.translations:
+                    translation._start_over()
+
+    def _start_over(self) -> None:
+        """Blocks are translated anew. The old visits stay, for the waves that are making them."""
+        self._records, self._current = {}, {}
+        self._tables.append(table := array("Q", bytes(8 * len(self._tables[-1]))))
+        self.table = table.buffer_info()[0], len(table) - 1
 
     def _ledger_records(self, decoded: Decoded, part: tuple[Form, list[int]] | None) -> list[int]:
         """They come before the instruction's own. The first has the instruction's offset in place of a hint."""
@@ -182,7 +220,8 @@ class Translation:
                 else None
             )
             if instruction and (part := parts[-1]):
-                examples[part[0]] = instruction
+                parts[-1] = (form := self._detours.fitted(part[0], each.offset, block.mode)), part[1]
+                examples[form] = instruction
         handlers, cells, places = routines().handlers(examples, self._program.target), array("Q"), []
         for each, part in zip(block.decoded, parts, strict=True):
             places.append(len(cells))

@@ -131,7 +131,7 @@ class TracedWave(Wave):
 
         def follow(way: Callable[[], list[Value]]) -> None:
             handler.has_changed_state = has_changed[0]
-            with handler.attempt(Untraceable, Fault, instead=partial(leave_undone, has_changed[0])):
+            with handler.attempt(Untraceable, Fault, instead=partial(self._leave_undone, has_changed[0])):
                 values = way()
                 results.extend(Variable(handler, value.dtype, self.size) for value in values[len(results) :])
                 for result, value in zip(results, values, strict=True):
@@ -139,16 +139,17 @@ class TracedWave(Wave):
                 followed.append(way)
             has_changed.append(handler.has_changed_state)
 
-        def leave_undone(had_changed: bool) -> None:
-            handler.has_changed_state = had_changed
-            handler.leave(Exit.UNDONE)
-
         followed: list[object] = []
         handler.either(is_set, partial(follow, if_set), partial(follow, otherwise))
         if not followed:
             raise Untraceable
         handler.has_changed_state = any(has_changed)
         return [result.value for result in results]
+
+    def _leave_undone(self, had_changed_state: bool) -> None:
+        """In place of a way that could not be traced."""
+        self._handler.has_changed_state = had_changed_state
+        self._handler.leave(Exit.UNDONE)
 
     def cases(self, value: Value, function: Callable[[int], list[Value]]) -> list[Value]:
         raise Untraceable
@@ -181,13 +182,15 @@ class TracedWave(Wave):
     def fault(self, when: Value, kind: str, cause: str, *details: Value, is_fatal: bool = True) -> None:
         self._handler.leave_if(when)
 
-    # The world beyond the wave is Python's.
+    # The world beyond the wave.
 
-    def placement(self) -> tuple[Value, Value, int]:
-        raise Untraceable
+    def placement(self) -> tuple[Value, Value, Value]:
+        machine = self._handler.machine
+        return machine.group, machine.wave, machine.waves_per_group
 
     def clock(self, hertz: int) -> Value:
-        raise Untraceable
+        now = self._handler.call(self._handler.machine.clock)
+        return now // 10**9 * hertz + now % 10**9 * hertz // 10**9
 
     def interrupt_host(self, payload: Value) -> None:
         raise Untraceable

@@ -142,6 +142,11 @@ def lookup(function: Function, table: NDArray[Any], index: Value) -> Value:
 
 
 @_twin
+def tabulated(function: Function, work: Callable[[Value], Value], width: int, codes: Value) -> Value:
+    return work(codes)
+
+
+@_twin
 def permute(function: Handler, value: Value, sources: Value) -> Value:
     if function.part:
         raise Untraceable

@@ -328,7 +328,8 @@ class Batch(Wave):
         return [np.ascontiguousarray(register.T) for register in results]
 
     def _by_lane(self, values: Sequence[Value]) -> Numbers:
-        stack = np.empty((len(values), self.size, len(self.waves)), values[0].dtype)
+        """The rows are padded, as copying across rows whose length is a power of two thrashes the cache."""
+        stack = np.empty((len(values), self.size, len(self.waves) + 8), values[0].dtype)[..., :-8]
         for place, value in enumerate(values):
             stack[place].T[...] = value
         return stack
@@ -361,9 +362,9 @@ class Batch(Wave):
 
     # The world beyond the waves.
 
-    def placement(self) -> tuple[Value, Value, int]:
+    def placement(self) -> tuple[Value, Value, Value]:
         group, number = np.divmod(self.waves[:, np.newaxis], self.cohort.waves_per_group)
-        return self.cohort.first_group + group, number, self.cohort.waves_per_group
+        return self.cohort.first_group + group, number, np.int64(self.cohort.waves_per_group)
 
     def clock(self, hertz: int) -> Value:
         return np.uint64(time.monotonic_ns() * hertz // 10**9)

@@ -8,7 +8,7 @@ In the reference engine a value is an array that broadcasts to [wave, lane], as 
 """
 
 from collections.abc import Callable
-from functools import wraps
+from functools import cache, wraps
 from typing import Any, TypeAlias, TypeVar, cast
 
 import numpy as np
@@ -215,6 +215,17 @@ def reverse_bits(value: Value) -> Value:
 def lookup(table: NDArray[Any], index: Value) -> Value:
     """An entry of a constant table; the last, if the unsigned index lies beyond it."""
     return table.take(index, mode="clip")
+
+
+@word
+def tabulated(function: Callable[[Value], Value], width: int, codes: Value) -> Value:
+    """A function of dwords that have only so many bits. Either engine may work it out, or look it up."""
+    return _table(function, width).take(codes)
+
+
+@cache
+def _table(function: Callable[[Value], Value], width: int) -> Value:
+    return function(np.arange(1 << width, dtype=U4))
 
 
 def _has_lanes(value: Value) -> bool:

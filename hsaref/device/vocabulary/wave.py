@@ -248,7 +248,7 @@ class Wave(ABC):
     # The world beyond the wave.
 
     @abstractmethod
-    def placement(self) -> tuple[Value, Value, int]:
+    def placement(self) -> tuple[Value, Value, Value]:
         """The number of its workgroup in the dispatch, its own number in that, and the waves of a workgroup."""
 
     @abstractmethod
