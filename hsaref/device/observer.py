@@ -12,6 +12,7 @@ from hsaref.records.events import Copy, Doorbell, PacketRun, QueueStop, SignalEv
 
 if TYPE_CHECKING:
     from hsaref.codeobject import CodeObject
+    from hsaref.device.checks.summaries import Summary
     from hsaref.device.events import Access, Barrier, KernelRun, Step, Workgroups
     from hsaref.device.memory import Region
     from hsaref.isa import Instruction
@@ -108,6 +109,17 @@ class Observer:
         """The runtime has closed."""
 
 
+class ScreenableCheck(Observer):
+    """A check that need not watch the waves of a dispatch that passes the screen. See checks/screening.py."""
+
+    def accepts(self, summary: Summary) -> bool:
+        """Whether it is sure that watching would have found nothing. It may be asked while the dispatch runs too."""
+        return True
+
+    def adopt(self, summary: Summary) -> None:
+        """All checks have accepted it, and its writes are about to reach memory."""
+
+
 Hook = Callable[[Any], None]
 Hooks = tuple[Hook, ...]
 
@@ -115,6 +127,7 @@ _KERNEL_HOOKS = (
     *("on_dispatch_start", "on_dispatch_end", "on_workgroups_start", "on_workgroups_end"),
     *("on_instruction", "after_instruction", "on_access", "after_access", "on_barrier", "holds"),
 )
+_WAVE_HOOKS = [name for name in _KERNEL_HOOKS if "dispatch" not in name]
 _STEP_HOOKS = ("holds", "on_instruction", "after_instruction")
 _HOOKS = [name for name in vars(Observer) if name.startswith(("on_", "after_", "holds"))]
 
@@ -160,7 +173,10 @@ class Observers:
             setattr(self, name, tuple(getattr(each, name) for each in observers if overrides(each, name)))
         self.steppers = [each for each in observers if any(overrides(each, name) for name in _STEP_HOOKS)]
         self.watch_kernels = any(getattr(self, name) for name in _KERNEL_HOOKS)
-        self.watch_waves = any(getattr(self, name) for name in _KERNEL_HOOKS if "dispatch" not in name)
+        watching = [each for each in observers if any(overrides(each, name) for name in _WAVE_HOOKS)]
+        self.watch_waves = bool(watching)
+        self.screenable = [each for each in watching if isinstance(each, ScreenableCheck)]
+        self.allow_screen = self.watch_waves and len(self.screenable) == len(watching)
 
     if TYPE_CHECKING:
 

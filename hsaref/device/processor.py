@@ -113,12 +113,16 @@ class Stall(NamedTuple):
 
 
 @cache
-def _grid_class(is_shuffled: bool) -> type[Grid]:
+def _grid_class(is_shuffled: bool, is_screened: bool) -> type[Grid]:
     """The engine takes a while to import, and only kernels need it."""
     if is_shuffled:
         from hsaref.device.reference.shuffle import ShuffledGrid
 
         return ShuffledGrid
+    if is_screened:
+        from hsaref.device.checks.screening import ScreenedGrid
+
+        return ScreenedGrid
     from hsaref.device.engine import Grid
 
     return Grid
@@ -278,7 +282,8 @@ class PacketProcessor:
                 return False
             if hooks := self.gpu.observers.on_packet_start:
                 notify(hooks, self._record(started))
-            grid_class = _grid_class(self.gpu.seed is not None)
+            is_screened = self.gpu.observers.allow_screen and self.gpu.engine == "native"
+            grid_class = _grid_class(self.gpu.seed is not None, is_screened)
             started.grid = grid_class(self.gpu, packet, self._base + offset, self.queue_address, index, self._id)
             self._next += 1
             self._run(started, until)

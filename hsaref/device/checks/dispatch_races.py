@@ -13,15 +13,16 @@ import numpy as np
 from hsaref.abi.packets import FenceScope
 from hsaref.device.checks.clocks import EMPTY, Runs, contains
 from hsaref.device.checks.footprints import Footprint, Numbers, Ranges
-from hsaref.device.checks.histories import History, Tree, Use
+from hsaref.device.checks.histories import History, Tree, Use, in_code_order
 from hsaref.device.checks.same_values import left_by_each_wave
 from hsaref.device.checks.sites import Site, site_of
+from hsaref.device.checks.summaries import Accessed, Summary
 from hsaref.device.checks.timeline import Operation, Timeline
 from hsaref.device.engine import explain
 from hsaref.device.events import Access, KernelRun
 from hsaref.device.findings import Findings
 from hsaref.device.memory import AddressSpace, Region
-from hsaref.device.observer import HostAccess
+from hsaref.device.observer import HostAccess, ScreenableCheck
 from hsaref.records.events import Copy
 from hsaref.records.report import Report
 
@@ -36,7 +37,7 @@ class _Race(NamedTuple):
     lack: str
 
 
-class DispatchRaces(Timeline):
+class DispatchRaces(Timeline, ScreenableCheck):
     def __init__(self, memory: AddressSpace, findings: Findings, sees_host: bool) -> None:
         super().__init__(sees_host)
         self._memory = memory
@@ -87,8 +88,7 @@ class DispatchRaces(Timeline):
         if region is None or operation is None or not region.writable:
             return
         site, history = site_of(access), self._history(region)
-        is_lone = access.end - access.start == access.size
-        use = Use(operation, site, site.writes, site.may_be_atomic_store and is_lone and history.is_host_memory)
+        use = _use(operation, site, history, is_lone=access.end - access.start == access.size)
         if history.is_exposed:
             self._meet_the_host(use, site, region)
         races = self._touch(use, region, Ranges.of(access), access)
@@ -105,6 +105,44 @@ class DispatchRaces(Timeline):
             for race in races:
                 self._found(race._replace(hits=race.hits & changes) if race.earlier.writes else race, access)
 
+    def _uses(self, summary: Summary) -> Iterator[tuple[Accessed, Use, History]]:
+        operation = summary.run.notes.get(self)
+        for each in summary.accesses if operation else ():
+            if each.region.writable:
+                history = self._history(each.region)
+                yield each, _use(operation, each.site, history, each.is_lone), history
+
+    def accepts(self, summary: Summary) -> bool:
+        """This also makes sure that nobody has changed what the dispatch took into its mirrors."""
+        for each, use, history in self._uses(summary):
+            if self._may_talk_to_host(summary, each, use, history):
+                return False
+            for tree in self._suspects(use, each.footprint, history):
+                # Atomics that follow each other and return nothing pass on no fences.
+                is_in_turn = self._is_past(tree.operations, use.operation, FenceScope.NONE)
+                is_mute = is_in_turn and _are_atomic(tree.newest, use) and not each.site.returns
+                if not is_mute and tree.footprint.overlaps(each.footprint):
+                    return False
+        return True
+
+    def _may_talk_to_host(self, summary: Summary, accessed: Accessed, use: Use, history: History) -> bool:
+        """Where the host goes unseen, a flag must come after its data, and a long loop may be waiting for the host."""
+        region = accessed.region
+        if use.may_be_flag:  # Only the reference engine knows whether other waves stored elsewhere at the same time.
+            return True
+        if not (region.host_atomics or (self.sees_host and (history.is_host_memory or history.is_exposed))):
+            return False
+        is_constant = region.label == "packet ring" or region.start <= summary.run.packet.kernarg_address < region.end
+        return accessed.site.is_marked or not (summary.has_ended or (is_constant and not use.writes))
+
+    def adopt(self, summary: Summary) -> None:
+        for each, use, history in self._uses(summary):
+            if history.is_exposed:
+                self._meet_the_host(use, each.site, each.region)
+            self._make_room(use.operation, history)
+            own = history.latest.setdefault(use.operation, {})
+            own[use] = own[use] | each.footprint if use in own else each.footprint
+
     def _meet_the_host(self, use: Use, site: Site, region: Region) -> None:
         """An atomic where we cannot see the other side is taken to synchronise."""
         operation, is_signal = use.operation, region.label == "signal"
@@ -118,38 +156,43 @@ class DispatchRaces(Timeline):
     def _touch(
         self, use: Use, region: Region, ranges: Ranges, access: Access | None, is_kept: bool = True
     ) -> list[_Race]:
-        history, operation = self._history(region), use.operation
-        if operation not in history.latest:
-            # A copy that is under way is no longer among what has been submitted.
-            history.make_room(lambda old: self.is_settled(old) and self._is_past(old, operation, FenceScope.NONE))
-            if is_kept:
-                history.latest[operation] = {}
-        suspects = [
-            Tree(earlier, other.alone, 1, footprint, EMPTY, (), 0)
-            for other, uses in history.latest.items()
-            if other is not operation and not self._is_past(other.alone, operation, FenceScope.SYSTEM)
-            for earlier, footprint in uses.items()
-        ]
+        history = self._history(region)
+        self._make_room(use.operation, history)
         races = []
-        for tree in (*suspects, *history.trees()):
-            if (use.writes or tree.newest.writes) and self._may_race(tree, use, ranges, history):
-                addresses = ranges.spelled_out() if access is None else access.addresses
-                size = ranges.size if access is None else access.size
-                for earlier, hits, lack in self._search(tree, use, ranges, addresses, size, history):
-                    races.append(_Race(earlier, use, region, addresses, hits, lack))
+        for tree in self._suspects(use, ranges, history):
+            addresses = ranges.spelled_out() if access is None else access.addresses
+            size = ranges.size if access is None else access.size
+            for earlier, hits, lack in self._search(tree, use, ranges, addresses, size, history):
+                races.append(_Race(earlier, use, region, addresses, hits, lack))
         if is_kept:
-            own = history.latest[operation]
+            own = history.latest.setdefault(use.operation, {})
             if use not in own:
                 own[use] = Footprint()
             own[use].add(ranges)
         return races
+
+    def _make_room(self, operation: Operation, history: History) -> None:
+        if operation not in history.latest:
+            # A copy that is under way is no longer among what has been submitted.
+            history.make_room(lambda old: self.is_settled(old) and self._is_past(old, operation, FenceScope.NONE))
+
+    def _suspects(self, use: Use, ranges: Ranges | Footprint, history: History) -> Iterator[Tree]:
+        listed = [
+            Tree(earlier, other.alone, 1, footprint, EMPTY, (), 0)
+            for other, uses in history.latest.items()
+            if other is not use.operation and not self._is_past(other.alone, use.operation, FenceScope.SYSTEM)
+            for earlier, footprint in in_code_order(uses)
+        ]
+        for tree in (*listed, *history.trees()):
+            if (use.writes or tree.newest.writes) and self._may_race(tree, use, ranges, history):
+                yield tree
 
     def _is_past(self, earlier: Runs, later: Operation, scope: FenceScope) -> bool:
         """Whether some operations are all ordered before another, with fences of that scope between."""
         known = later.after if scope is FenceScope.NONE else later.acquired[scope]
         return known.has_all(earlier, scope) or contains(self.abandoned, earlier)
 
-    def _may_race(self, tree: Tree, use: Use, ranges: Ranges, history: History) -> bool:
+    def _may_race(self, tree: Tree, use: Use, ranges: Ranges | Footprint, history: History) -> bool:
         if tree.footprint.end <= ranges.start or ranges.end <= tree.footprint.start:
             return False
         # An atomic also passes on the writer's fences, unless they are all known already.
@@ -209,6 +252,10 @@ class DispatchRaces(Timeline):
         if race.hits.any():
             sides = [use.site.pc if use.site else use.writes for use in (race.earlier, race.later)]
             self._findings.add((self, str(race.region.origin), *sides), partial(_report, race, access))
+
+
+def _use(operation: Operation, site: Site, history: History, is_lone: bool) -> Use:
+    return Use(operation, site, site.writes, site.may_be_atomic_store and is_lone and history.is_host_memory)
 
 
 def _are_atomic(a: Use, b: Use) -> bool:

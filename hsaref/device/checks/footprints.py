@@ -15,20 +15,26 @@ _MOST_LOOSE_PARTS = 1024
 
 
 class Ranges:
-    """Pieces of `size` bytes, at `starts`. All lie from `start` up to `end`."""
+    """Pieces of `size` bytes, or each of its own size, at `starts`. All lie from `start` up to `end`."""
 
     __slots__ = ("end", "size", "start", "starts")
 
     def __init__(self, start: int, end: int) -> None:
         self.start, self.end = start, end
         self.starts: Numbers | None = None  # None if there is one piece
-        self.size = end - start
+        self.size: Any = end - start
 
     @classmethod
     def of(cls, access: Access) -> "Ranges":
         ranges = cls(access.start, access.end)
         if ranges.size != access.size and not 0 < access.span.stride <= access.size:
             ranges.starts, ranges.size = access.addresses, access.size
+        return ranges
+
+    @classmethod
+    def between(cls, starts: Numbers, ends: Numbers) -> "Ranges":
+        ranges = cls(int(starts.min()), int(ends.max()))
+        ranges.starts, ranges.size = starts, ends - starts
         return ranges
 
     def spelled_out(self) -> Numbers:
@@ -70,7 +76,11 @@ class Footprint:
         (starts, ends), (other_starts, other_ends) = self._bounds(), other._bounds()
         return bool((ends[np.searchsorted(starts, other_starts, "right") - 1] >= other_ends).all())
 
-    def meets(self, starts: Numbers, size: int) -> Numbers:
+    def overlaps(self, other: "Footprint") -> bool:
+        starts, ends = other._bounds()
+        return bool(self.meets(starts, ends - starts).any())
+
+    def meets(self, starts: Numbers, size: int | Numbers) -> Numbers:
         """Whether each piece of that size has a byte in the set."""
         own_starts, own_ends = self._bounds()
         before = np.searchsorted(own_starts, starts + size) - 1

@@ -44,6 +44,11 @@ class Use(NamedTuple):
         return f"the {self.site.noun} by kernel {self.site.run.name} ({self.operation.name})"
 
 
+def in_code_order(uses: dict[Use, Footprint]) -> list[tuple[Use, Footprint]]:
+    """Of one operation. The order in which they first happened depends on the engine, and a report must not."""
+    return sorted(uses.items(), key=lambda each: (each[0].site.pc if each[0].site else 0, each[0].writes))
+
+
 class Tree(NamedTuple):
     """Uses of one kind, by one operation or by several."""
 
@@ -95,7 +100,7 @@ class History:
             if is_settled(old.alone):
                 del self.latest[old]
             elif len(self.latest) >= MOST_LISTED:
-                for use, footprint in self.latest.pop(old).items():
+                for use, footprint in in_code_order(self.latest.pop(old)):
                     self._plant(Tree.of(use, footprint))
             else:
                 break

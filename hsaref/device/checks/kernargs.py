@@ -7,11 +7,12 @@ from typing import NamedTuple
 
 from hsaref.abi.descriptor import read_descriptor
 from hsaref.abi.packets import KernelDispatchPacket
+from hsaref.device.checks.summaries import Summary
 from hsaref.device.engine import explain
 from hsaref.device.events import Access, KernelRun
 from hsaref.device.findings import Findings
 from hsaref.device.memory import AddressSpace, BadAddress, Region
-from hsaref.device.observer import Observer
+from hsaref.device.observer import ScreenableCheck
 from hsaref.records.events import Copy, Doorbell, QueueStop
 from hsaref.records.report import Report
 
@@ -25,7 +26,7 @@ class _Snapshot(NamedTuple):
         return self.region.data[self.offset : self.offset + len(self.data)].tobytes()
 
 
-class Kernargs(Observer):
+class Kernargs(ScreenableCheck):
     """Some runtimes have the device fill in later packets' arguments. That is left to the check for races."""
 
     def __init__(self, memory: AddressSpace, findings: Findings) -> None:
@@ -49,11 +50,19 @@ class Kernargs(Observer):
 
     def on_access(self, access: Access) -> None:
         if access.region and access.kind != "read":
-            access.region.derived[self] = "written by the device"
+            self._note_write(access.region)
+
+    def adopt(self, summary: Summary) -> None:
+        for each in summary.accesses:
+            if each.site.writes:
+                self._note_write(each.region)
 
     def on_copy(self, copy: Copy) -> None:
         if region := self._memory.find(copy.destination):
-            region.derived[self] = "written by the device"
+            self._note_write(region)
+
+    def _note_write(self, region: Region) -> None:
+        region.derived[self] = "written by the device"
 
     def on_queue_stop(self, stop: QueueStop) -> None:
         self._in_flight.pop(stop.queue, None)

@@ -34,14 +34,13 @@ def marks_stores(run: KernelRun) -> bool:
 class Site:
     """One instruction's reads, or writes, of one kind of memory."""
 
-    def __init__(self, access: Access) -> None:
-        self.run = run = access.step.run
-        self.pc, self.kind = access.pc, access.kind
-        self.noun = f"{access.size}-byte {_NOUNS[self.kind]}"
-        self._instruction = instruction = access.step.instruction
+    def __init__(self, run: KernelRun, pc: int, instruction: Instruction, space: str, kind: str, size: int) -> None:
+        self.run, self.pc, self.kind = run, pc, kind
+        self.noun = f"{size}-byte {_NOUNS[kind]}"
+        self._instruction = instruction
         self._traits = instruction.effects.traits
         self._code = run.launch.gpu.memory.find(self.pc)
-        fields, is_global, marked = instruction.fields, access.space == "global", marks_stores(run)
+        fields, is_global, marked = instruction.fields, space == "global", marks_stores(run)
         # Before gfx942, glc with slc is a hint that the data will not be used again.
         has_scope = fields.get("scc") or (fields.get("glc") and (marked or not fields.get("slc")))
         scope = run.code_object.atomic_scope(self.pc - run.load_base) if run.code_object else Scope.NONE
@@ -164,5 +163,5 @@ def site_of(access: Access) -> Site:
     sites: dict[object, Site] = access.step.run.notes.setdefault(Site, {})
     key = (access.pc, access.space, access.kind)
     if key not in sites:
-        sites[key] = Site(access)
+        sites[key] = Site(access.step.run, access.pc, access.step.instruction, access.space, access.kind, access.size)
     return sites[key]

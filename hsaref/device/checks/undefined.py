@@ -89,6 +89,12 @@ class GlobalMask:
                 self.poison(low, high)
                 self.mask[low:high] = 0
 
+    def define_some(self, start: int, flags: NDArray[np.bool_]) -> None:
+        """The same for those bytes from `start` on that have their flag set."""
+        if not self.is_defined(start, end := start + len(flags)):
+            self.poison(start, end)
+            self.mask[start:end] *= ~flags
+
     def bits(self, start: int, end: int) -> Bytes:
         self.poison(start, end)
         self._recheck(start, end)

@@ -12,13 +12,14 @@ from numpy.typing import NDArray
 from hsaref.device.checks.following import Follower, Trail
 from hsaref.device.checks.overlays import Altered, Overlay
 from hsaref.device.checks.sites import site_of
+from hsaref.device.checks.summaries import Summary
 from hsaref.device.checks.twins import Origin
 from hsaref.device.checks.undefined import GlobalMask, OwnMasks, for_twin
 from hsaref.device.engine import explain
 from hsaref.device.events import Access, Barrier, KernelRun, Step, Workgroups
 from hsaref.device.findings import Findings
 from hsaref.device.memory import AddressSpace, Region
-from hsaref.device.observer import HostAccess
+from hsaref.device.observer import HostAccess, ScreenableCheck
 from hsaref.device.reference.spans import Bytes, Mover
 from hsaref.isa.effects import Trait
 from hsaref.records.events import Copy
@@ -48,7 +49,7 @@ class _Groups(Trail):
         return Origin(access.pc, access.space, lambda: f"offset {address} of {name}")
 
 
-class Uninitialized(Follower):
+class Uninitialized(Follower, ScreenableCheck):
     lets_swaps_pass = True
 
     def __init__(self, memory: AddressSpace, findings: Findings, sees_host: bool) -> None:
@@ -103,7 +104,26 @@ class Uninitialized(Follower):
         mask: GlobalMask = region.derived[self]
         return mask
 
-    # Kernels.
+    # Kernels that have been through the screen.
+
+    def accepts(self, summary: Summary) -> bool:
+        for mirror in summary.mirrors:
+            mask = mirror.region.derived.get(self)
+            for start, end, flags in mirror.needed() if mask else ():
+                if not mask.is_defined(start, end) and mask.bits(start, end)[... if flags is None else flags].any():
+                    return False
+        return True
+
+    def adopt(self, summary: Summary) -> None:
+        for mirror in summary.mirrors:
+            region = mirror.region
+            for start, end, flags in mirror.written() if self in region.derived else ():
+                if flags is None:
+                    self._define(region, region.start + start, region.start + end)
+                else:
+                    self._global_mask(region).define_some(start, flags)
+
+    # Kernels that are watched.
 
     def on_workgroups_start(self, groups: Workgroups) -> None:
         state = groups.notes[self] = _Groups(groups)

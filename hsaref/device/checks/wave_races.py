@@ -19,7 +19,7 @@ from hsaref.device.engine import explain
 from hsaref.device.events import Access, Barrier, KernelRun, Step, Workgroups
 from hsaref.device.findings import Findings
 from hsaref.device.memory import Region
-from hsaref.device.observer import Observer
+from hsaref.device.observer import ScreenableCheck
 from hsaref.isa import Instruction
 from hsaref.isa.counters import counters, wait_limits
 from hsaref.isa.effects import Trait, Unit
@@ -85,7 +85,9 @@ class _Dispatch:
         return self.shadows[owner]
 
 
-class WaveRaces(Observer):
+class WaveRaces(ScreenableCheck):
+    """It accepts every summary, as there is one only if no waves have met."""
+
     def __init__(self, findings: Findings) -> None:
         self._findings = findings
         self._writes: dict[Access, _Write] = {}

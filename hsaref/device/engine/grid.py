@@ -73,6 +73,11 @@ class Grid:
         if gpu.observers.watch_kernels:
             self._start_watching(gpu.observers)
 
+    def _forget_progress(self) -> None:
+        """Its first workgroup is the next to start."""
+        self._runners, self._shares, self.runs, self._native = deque(), {}, {}, None
+        self.groups_started = self._long_turns = self._sleepers = self._live = self._scratch_bytes = 0
+
     def _start_watching(self, observers: Observers) -> Watchers:
         from hsaref.device.reference.watch import Watchers
 

@@ -38,7 +38,7 @@ class Rest(enum.IntFlag):
     SLEPT = 4
 
 
-def _layout(name: str, fields: str, **arrays: int) -> Any:
+def layout(name: str, fields: str, **arrays: int) -> Any:
     """A structure of 64-bit integers, and then of arrays of so many of them."""
     members: list[Any] = [(field, ctypes.c_uint64) for field in fields.split()]
     members += [(field, ctypes.c_uint64 * count) for field, count in arrays.items()]
@@ -46,7 +46,7 @@ def _layout(name: str, fields: str, **arrays: int) -> Any:
 
 
 # One workgroup's place on the GPU, which the next workgroup takes over when it has ended. The cohort's memory follows.
-Machine = _layout(
+Machine = layout(
     "Machine",
     # The kernel.
     "code_start entry mode vector_registers "
@@ -56,6 +56,8 @@ Machine = _layout(
     "visits visit_mask counts count_limit regions region_count enter "
     # The address of whatever else a variant's handlers need.
     "context "
+    # How many barriers have opened and workgroups have ended. Waves are not ordered within one such epoch.
+    "epoch "
     # The workgroup that runs, the next to start and the first that must not; the wave that runs; and its other state.
     "group next_group end_group is_vacant wave scratch_dwords_in_use rests fuel unknown_address",
     group_counts=3,
@@ -63,11 +65,11 @@ Machine = _layout(
     starts=8,
     scalars=SCALAR_SLOTS // 2,
 )
-WaveState = _layout("WaveState", " ".join(WAVE_FIELDS))
+WaveState = layout("WaveState", " ".join(WAVE_FIELDS))
 # A block as waves enter it with one state of the wait counters. The first three fields are its key.
-Visit = _layout("Visit", "offset mode waits waits_after end records cost rest number reviews")
+Visit = layout("Visit", "offset mode waits waits_after end records cost rest number reviews")
 # A region that the GPU may use, with the bytes that each kind of access may reach. All are 0 in an unused entry.
-RegionEntry = _layout("RegionEntry", "start host readable writable scalar_readable is_shared")
+RegionEntry = layout("RegionEntry", "start host readable writable scalar_readable is_shared")
 
 
 def visit_hash(offset: Value, mode: Value, waits: Value) -> Value:

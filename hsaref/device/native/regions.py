@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ctypes
+from typing import Any
 
 from hsaref.device.gpu import Gpu
 from hsaref.device.memory import Region
@@ -34,17 +35,18 @@ class RegionTable:
             self._forget_start(next(iter(self._places)))
         place = self._places[region.start] = self._free.pop() if self._free else self.count
         self.count = max(self.count, place + 1)
-        writable, slack = (
-            region.size * (not refusal(gpu, region, Use.WRITE)),
-            reach(region, Use.SCALAR_READ) - region.start,
-        )
-        host, is_shared = address_of(region.data), region.host_atomics is not None
-        self._entries[place] = RegionEntry(region.start, host, region.size, writable, slack, is_shared)
+        self._entries[place] = self._entry(gpu, region)
         region.on_change.add(self._forget)
         # Another thread may have freed it, or taken it from this GPU, before it could tell us.
         if gpu.memory.find(address) is not region or refusal(gpu, region, Use.READ):
             self._forget(region)
         return True
+
+    def _entry(self, gpu: Gpu, region: Region) -> Any:
+        writable = region.size * (not refusal(gpu, region, Use.WRITE))
+        slack = reach(region, Use.SCALAR_READ) - region.start
+        host, is_shared = address_of(region.data), region.host_atomics is not None
+        return RegionEntry(region.start, host, region.size, writable, slack, is_shared)
 
     def _forget(self, region: Region) -> None:
         if (departed := self.departed) is not None:

@@ -104,6 +104,9 @@ class NativeDispatch:
         room.bytes[:_MACHINE_SIZE] = blank + scalars
         room.machine.group = self.grid.groups_started
         self.grid.groups_started += 1
+        return self.runner_in(room)
+
+    def runner_in(self, room: Room) -> NativeRunner:
         return NativeRunner(self, room)
 
     def executed(self) -> Iterator[tuple[Block, int]]:

@@ -110,6 +110,7 @@ def _end_round(function: Function, machine: Fields) -> None:
     machine.wave = 0
     with function.when(has_rested):
         function.give(int(Exit.RESTED))
+    machine.epoch += 1
     with function.when(statuses.value == 1 << Status.ENDED):
         with function.when(machine.next_group >= machine.end_group):
             function.give(int(Exit.FINISHED))

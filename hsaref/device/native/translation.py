@@ -6,7 +6,7 @@ import ctypes
 from array import array
 from bisect import bisect_right
 from collections.abc import Callable
-from functools import cache, partial
+from functools import cache, cached_property, partial
 from typing import Any, NamedTuple
 
 from hsaref.codeobject.targets import Target
@@ -40,6 +40,13 @@ class Routines:
             return handler.text
 
         return self._library.load(purpose, text_of)
+
+    @cached_property
+    def screen_notes(self) -> tuple[int, int]:
+        """The screen's routines for global memory, and for LDS and scratch."""
+        shared = self._load("note_global", lambda writers, handler: writers.screened.write_note_global(handler))
+        own = self._load("note_own", lambda writers, handler: writers.screened.write_note_own(handler))
+        return self._library.address(shared), self._library.address(own)
 
     def run(self, wave_size: int) -> Callable[[int], int]:
         """ctypes gives up the GIL while it runs."""

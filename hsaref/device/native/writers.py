@@ -1,13 +1,16 @@
 """All that writes LLVM IR. It is imported only when the cache lacks a function."""
 
+from hsaref.device.native import screened
 from hsaref.device.native.forms import PLAIN
 from hsaref.device.native.memory import Accesses
 from hsaref.device.native.scheduler import write_enter, write_run
+from hsaref.device.native.screen_layout import SCREENED
 from hsaref.device.native.wave import write_handler
 from hsaref.device.native.words import trace_word
 
-__all__ = ["VARIANTS", "trace_word", "write_enter", "write_handler", "write_run"]
+__all__ = ["VARIANTS", "screened", "trace_word", "write_enter", "write_handler", "write_run"]
 
 VARIANTS: dict[str, type[Accesses]] = {
     PLAIN: Accesses,
+    SCREENED: screened.ScreenedAccesses,
 }

@@ -1,0 +1,145 @@
+"""The screen, which lets the native engine run a dispatch under checks="all".
+
+The checks are observers, and only the reference engine serves those. But most dispatches give them nothing to judge.
+So a dispatch first runs natively, on private copies of memory, with a shadow that tells whether waves ever meet in a
+cell. If they don't, and each check accepts a summary of the accesses, the writes are kept. On any doubt the copies are
+dropped, and the reference engine runs the dispatch from its start. The screen itself never reports anything.
+"""
+
+from __future__ import annotations
+
+from typing import Any, NoReturn
+
+from hsaref.device.checks.sites import Site
+from hsaref.device.checks.summaries import Accessed, Summary
+from hsaref.device.engine.grid import Grid
+from hsaref.device.engine.runner import Outcome
+from hsaref.device.native.screen import ScreenDispatch, Unclear
+from hsaref.device.observer import Observers
+from hsaref.device.reference.watch import Watchers
+from hsaref.errors import HsaError
+from hsaref.isa import Instruction
+
+# The screen runs one workgroup at a time. One whose waves have had so many turns may be waiting for a later one.
+MOST_TURNS_AHEAD = 4096
+_NOBODY = Observers()
+
+
+class _Experience:
+    """What one GPU has learnt of screening one kernel."""
+
+    def __init__(self) -> None:
+        # Cells are dwords until the kernel writes less than one.
+        self.cell_bits = 2
+        # After each failure in a row, twice as many dispatches go straight to the reference engine.
+        self.pause = self.to_skip = 0
+        # Offsets and instructions, by the offset of the instruction that follows.
+        self.instructions: dict[int, tuple[int, Instruction]] = {}
+
+
+class _NoWatchers(Watchers):
+    """They stand in for the checks during the screening. Whoever wants to watch waves ends that."""
+
+    def admit(self, observer: object) -> NoReturn:
+        raise Unclear
+
+    def watch(self, cohort: object) -> NoReturn:
+        raise Unclear
+
+
+class ScreenedGrid(Grid):
+    _screen: ScreenDispatch | None = None
+
+    def __init__(self, *arguments: Any) -> None:
+        super().__init__(*arguments)
+        self._checks, derived = self.watchers, self.launch.kernel.derived
+        self._experience: _Experience = derived.get(_Experience) or derived.setdefault(_Experience, _Experience())
+        if self._experience.to_skip:
+            self._experience.to_skip -= 1
+        else:
+            self._start_over(is_screened=True)
+
+    def _start_over(self, is_screened: bool) -> None:
+        self._forget_progress()
+        self.starts_natively = is_screened
+        self._native = self._screen = ScreenDispatch(self, self._experience.cell_bits) if is_screened else None
+        self._watchers = _NoWatchers(_NOBODY, self.launch, 0, 0, self.executed) if is_screened else self._checks
+        # How many workgroups had started at the last turn, and the turns that waves have had since that changed.
+        self._turns_ahead = 0, 0
+        if self._probe:
+            self.start_probe()
+
+    def run(self, until: float) -> bool:
+        while screen := self._screen:
+            try:
+                if not super().run(until):
+                    return False
+                summary = self._review(screen, has_ended=True)
+            except (Unclear, HsaError):
+                self._try_another_way(screen)
+            else:
+                self._keep(screen, summary)
+                return True
+        return super().run(until)
+
+    def _try_another_way(self, screen: ScreenDispatch) -> None:
+        experience, is_too_coarse = self._experience, bool(screen.screen.is_too_coarse)
+        if is_too_coarse:
+            experience.cell_bits = screen.screen.cell_bits - 1
+        else:
+            experience.pause = experience.to_skip = 2 * experience.pause or 1
+        self._start_over(is_screened=is_too_coarse)
+
+    def _review(self, screen: ScreenDispatch, has_ended: bool) -> Summary:
+        """Raises `Unclear` unless all the checks accept what has happened so far."""
+        sites: dict[tuple[int, str], Site] = {}
+        run, accesses = self._checks.run, []
+        for (next_offset, kind, size, region), footprint, is_lone in screen.footprints():
+            if (next_offset, kind) not in sites:
+                offset, instruction = self._instruction_before(next_offset)
+                pc = self.launch.kernel.code_start + offset
+                sites[next_offset, kind] = Site(run, pc, instruction, "global", kind, size)
+            accesses.append(Accessed(sites[next_offset, kind], region, footprint, is_lone))
+        summary, checks = Summary(run, accesses, screen.table.mirrors, has_ended), self._checks.hooks.screenable
+        if not (screen.table.are_current(self.launch.gpu) and all(check.accepts(summary) for check in checks)):
+            raise Unclear
+        return summary
+
+    def _instruction_before(self, next_offset: int) -> tuple[int, Instruction]:
+        known = self._experience.instructions
+        if next_offset not in known:
+            for block, _ in self.executed():
+                known |= {
+                    each.offset + each.size: (each.offset, each.instruction)
+                    for each in block.decoded
+                    if each.instruction
+                }
+        return known[next_offset]
+
+    def _keep(self, screen: ScreenDispatch, summary: Summary) -> None:
+        for check in self._checks.hooks.screenable:
+            check.adopt(summary)
+        for mirror in summary.mirrors:
+            mirror.keep_writes()
+        # The checks hold on to the dispatch for a while, and the mirrors must not stay with it.
+        for block, waves in screen.executed():
+            self.runs[block] = self.runs.get(block, 0) + waves
+        self._native = self._screen = self._probe = None
+        self._experience.pause, self._watchers = 0, self._checks
+        self._checks.end()
+
+    def _end_turn(self, outcome: Outcome) -> bool:
+        """Waves that poll or sleep are waiting for somebody, whom they cannot see in a mirror."""
+        if self._screen:
+            waves, turns = self._runners[0].live, self._long_turns + 1
+            group, so_far = self._turns_ahead
+            self._turns_ahead = self.groups_started, waves + so_far * (group == self.groups_started)
+            is_ahead = self.groups_started < self.launch.layout.groups and self._turns_ahead[1] > MOST_TURNS_AHEAD
+            if outcome is not Outcome.RAN_LONG or is_ahead:
+                raise Unclear
+            if turns.bit_count() == 1:  # A review takes longer as the dispatch goes on, so they become rarer.
+                self._review(self._screen, has_ended=False)
+        return super()._end_turn(outcome)
+
+    def _has_room(self) -> bool:
+        return not (self._screen and self._runners) and super()._has_room()

@@ -1,0 +1,106 @@
+"""The private copies of global memory that a screened dispatch runs on. Nobody sees its writes until they are kept."""
+
+from __future__ import annotations
+
+import ctypes
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from hsaref.abi.integers import align_up
+from hsaref.device.gpu import Gpu
+from hsaref.device.memory import Region
+from hsaref.device.native.regions import MOST_REGIONS, RegionTable
+from hsaref.device.native.screen_layout import COPIED, DIRTY, NEEDED, PAGE_BITS, WRITTEN, MirrorEntry
+from hsaref.device.pages import MAP_FROM, address_of, backing
+from hsaref.device.permissions import Use, refusal
+from hsaref.device.vocabulary.values import U1, U8
+
+# Python looks at so many pages at a time, so that its temporary arrays stay small.
+_MOST_PAGES = 128
+
+# The offsets of the start and the end of some bytes, and a flag for each of them. None stands for all set.
+Part = tuple[int, int, NDArray[np.bool_] | None]
+
+
+def _unfilled(size: int) -> NDArray[np.uint8]:
+    """It costs nothing until it is touched."""
+    return np.empty(size, U1) if size < MAP_FROM else backing(size, 8)
+
+
+class Mirror:
+    """Of one region. Native code copies in each page, and clears its shadows, when it first comes to it."""
+
+    def __init__(self, region: Region, cell_bits: int) -> None:
+        self.region, self._cell_bits = region, cell_bits
+        size, pages = align_up(region.size, 64), -(-region.size >> PAGE_BITS)
+        shadow_bytes = 8 * size >> cell_bits
+        memory = _unfilled(shadow_bytes + size + pages)
+        self._shadows, self._data = memory[:shadow_bytes].view(U8), memory[shadow_bytes:]
+        self._pages = self._data[size:]
+        self._pages[:] = 0
+        self.source, start = address_of(region.data), address_of(memory)
+        self.address = start + shadow_bytes
+        self.entry = MirrorEntry(self.source, self.address + size, start)
+
+    def _spans(self, state: int) -> Iterator[tuple[int, int]]:
+        """The bytes of the pages that are in a state."""
+        has_state = np.zeros(len(self._pages) + 2, bool)
+        has_state[1:-1] = self._pages & state
+        edges = (has_state[1:] != has_state[:-1]).nonzero()[0].tolist()
+        for first, after in zip(edges[::2], edges[1::2], strict=True):
+            for page in range(first, after, _MOST_PAGES):
+                yield page << PAGE_BITS, min(min(page + _MOST_PAGES, after) << PAGE_BITS, self.region.size)
+
+    def _parts(self, state: int, bit: int) -> Iterator[Part]:
+        for start, end in self._spans(state):
+            flags = self._shadows[start >> self._cell_bits : -(-end >> self._cell_bits)].astype(U1) & bit != 0
+            if (count := np.count_nonzero(flags)) == len(flags):
+                yield start, end, None
+            elif count:
+                yield start, end, flags.repeat(1 << self._cell_bits)[: end - start]
+
+    def needed(self) -> Iterator[Part]:
+        """The bytes that the dispatch has read without having written them first."""
+        return self._parts(COPIED, NEEDED)
+
+    def written(self) -> Iterator[Part]:
+        return self._parts(DIRTY, WRITTEN)
+
+    def keep_writes(self) -> None:
+        """It stores no byte but those that the dispatch has written, since others may be writing their neighbours."""
+        for start, end, flags in self.written():
+            np.copyto(self.region.data[start:end], self._data[start:end], where=True if flags is None else flags)
+
+
+class MirrorTable(RegionTable):
+    """Native code finds the mirrors in place of the regions. Those never go, so nothing is ever forgotten."""
+
+    def __init__(self, cell_bits: int) -> None:
+        super().__init__()
+        self._cell_bits = cell_bits
+        self.mirrors: list[Mirror] = []
+        self._mirror_entries = (MirrorEntry * MOST_REGIONS)()
+        self.mirrors_address = ctypes.addressof(self._mirror_entries)
+
+    def admit(self, gpu: Gpu, address: int) -> bool:
+        region = gpu.memory.find(address)
+        if region is None or refusal(gpu, region, Use.READ) or self.count == MOST_REGIONS:
+            return False
+        mirror = Mirror(region, self._cell_bits)
+        # Two regions may be the same memory, which their mirrors would not be.
+        if any(-each.region.size < each.source - mirror.source < region.size for each in self.mirrors):
+            return False
+        entry: Any = self._entry(gpu, region)
+        entry.host, entry.is_shared = mirror.address, False
+        self._entries[self.count], self._mirror_entries[self.count] = entry, mirror.entry
+        self.mirrors.append(mirror)
+        self.count += 1
+        return True
+
+    def are_current(self, gpu: Gpu) -> bool:
+        """Whether the GPU may still use all the regions."""
+        regions = (mirror.region for mirror in self.mirrors)
+        return all(gpu.memory.find(each.start) is each and not refusal(gpu, each, Use.READ) for each in regions)

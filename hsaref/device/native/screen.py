@@ -1,0 +1,128 @@
+"""Running a dispatch on mirrors, with every access noted; and reading those notes."""
+
+from __future__ import annotations
+
+import ctypes
+from collections import defaultdict
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, NamedTuple
+
+import numpy as np
+
+from hsaref.abi.integers import align_up
+from hsaref.device.checks.footprints import Footprint, Ranges
+from hsaref.device.engine.program import Decoded
+from hsaref.device.memory import Region
+from hsaref.device.native import screen_layout as layout
+from hsaref.device.native.machine import Exit, Visit
+from hsaref.device.native.mirrors import MirrorTable
+from hsaref.device.native.runner import NativeDispatch, NativeEngine, NativeRunner, Room
+from hsaref.device.native.translation import routines
+from hsaref.device.pages import address_of, backing
+from hsaref.device.vocabulary.values import I8
+from hsaref.isa.effects import Trait, Unit
+
+if TYPE_CHECKING:
+    from hsaref.device.engine.grid import Grid
+    from hsaref.device.reference.runner import ReferenceRunner
+
+_ARITHMETIC_UNITS = Unit.SCALAR, Unit.VECTOR, Unit.MATRIX
+
+
+class Unclear(Exception):
+    """The screen cannot vouch for the dispatch."""
+
+
+class Key(NamedTuple):
+    """One instruction's reads, or writes, of one region."""
+
+    next_offset: int
+    kind: str
+    size: int
+    region: Region
+
+
+class ScreenDispatch(NativeDispatch):
+    """It can have only one runner, as it has the shadows of one workgroup's LDS and scratch."""
+
+    def __init__(self, grid: Grid, cell_bits: int) -> None:
+        engine, launch = NativeEngine(), grid.launch
+        engine.regions = self.table = MirrorTable(cell_bits)
+        super().__init__(engine, grid, layout.SCREENED)
+        self.screen = screen = layout.Screen(*routines().screen_notes)
+        screen.cell_bits, screen.mirrors = cell_bits, self.table.mirrors_address
+        screen.scratch_start, screen.scratch_stride = align_up(launch.lds_size, 4), align_up(launch.scratch_size, 4)
+        lanes = launch.layout.waves_per_group * launch.kernel.wave_size
+        screen.own_end = screen.scratch_start + lanes * screen.scratch_stride
+        if screen.own_end:
+            self._own_shadows = backing(8 * screen.own_end >> cell_bits, 8)
+            screen.own_shadows = address_of(self._own_shadows)
+        self._footprints: dict[int, Footprint] = defaultdict(Footprint)
+        self._rows = np.zeros((layout.ROWS, layout.ROW_SIZE // 8), I8)
+        self._log = np.empty((layout.LOG_LENGTH, layout.LOG_ENTRY_SIZE // 8), I8)
+        screen.rows, screen.log = self._rows.ctypes.data, self._log.ctypes.data
+
+    def runner_in(self, room: Room) -> NativeRunner:
+        room.machine.regions, room.machine.context = self.table.address, ctypes.addressof(self.screen)
+        return _ScreenRunner(self, room)
+
+    def _key(self, number: int) -> Key:
+        rest, kind = divmod(number, 1 << layout.SIZE_SHIFT)
+        rest, size = divmod(rest, 1 << layout.REGION_SHIFT - layout.SIZE_SHIFT)
+        next_offset, region = divmod(rest, 1 << layout.NEXT_OFFSET_SHIFT - layout.REGION_SHIFT)
+        return Key(next_offset, layout.KINDS[kind], size, self.table.mirrors[region].region)
+
+    def footprints(self) -> Iterator[tuple[Key, Footprint, bool]]:
+        """So far. With each comes whether its row is lone."""
+        self.empty_log()
+        (rows,) = self._rows[:, 0].nonzero()
+        for row, (number, start, end, is_lone) in zip(rows.tolist(), self._rows[rows].tolist(), strict=True):
+            self._footprints[row].add(Ranges(start, end))
+            yield self._key(number), self._footprints[row], bool(is_lone)
+
+    def empty_log(self) -> None:
+        length, self.screen.log_length = self.screen.log_length, 0
+        if length:
+            rows, starts, ends = self._log[:length].T
+            order, counts, first = rows.astype(np.uint16).argsort(kind="stable"), np.bincount(rows), 0
+            for row in counts.nonzero()[0].tolist():
+                own = order[first : (first := first + counts.item(row))]
+                self._footprints[row].add(Ranges.between(starts[own], ends[own]))
+
+
+def _stays_in_its_wave(decoded: Decoded) -> bool:
+    effects = decoded.instruction.effects if decoded.instruction and not decoded.mistake else None
+    return bool(
+        effects and effects.unit in _ARITHMETIC_UNITS and effects.traits.isdisjoint((Trait.CLOCK, Trait.MESSAGE))
+    )
+
+
+class _ScreenRunner(NativeRunner):
+    """The reference engine knows nothing of mirrors and shadows, so it is given only arithmetic."""
+
+    _dispatch: ScreenDispatch
+
+    def _call(self, fuel: int) -> int:
+        if self._dispatch.screen.log_length > layout.LOG_LENGTH // 2:
+            self._dispatch.empty_log()
+        reason = super()._call(fuel)
+        if self._machine.epoch + 1 >> 64 - layout.EPOCH_SHIFT:
+            raise Unclear
+        return reason
+
+    def _see_to(self, reason: int) -> None:
+        dispatch, state = self._dispatch, self._state()
+        if reason == Exit.UNKNOWN_ADDRESS:
+            if not dispatch.engine.regions.admit(dispatch.launch.gpu, self._machine.unknown_address):
+                raise Unclear
+            return
+        if reason == Exit.UNDONE:
+            visited = dispatch.translation.visits[Visit.from_address(state.visit).number]
+            if not _stays_in_its_wave(visited.block.decoded[visited.records.place_of(state.record)]):
+                raise Unclear
+        elif reason == Exit.REVIEW and dispatch.translation.visits[Visit.from_address(state.visit).number].lacking:
+            raise Unclear
+        super()._see_to(reason)
+
+    def _hand_over(self, runner: ReferenceRunner) -> None:
+        raise Unclear
