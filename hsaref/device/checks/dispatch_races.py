@@ -107,8 +107,8 @@ class DispatchRaces(Timeline, ScreenableCheck):
 
     def _uses(self, summary: Summary) -> Iterator[tuple[Accessed, Use, History]]:
         operation = summary.run.notes.get(self)
-        for each in summary.accesses if operation else ():
-            if each.region.writable:
+        for each in summary.accesses:
+            if operation and each.region.writable:
                 history = self._history(each.region)
                 yield each, _use(operation, each.site, history, each.is_lone), history
 

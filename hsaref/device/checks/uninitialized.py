@@ -108,10 +108,10 @@ class Uninitialized(Follower, ScreenableCheck):
 
     def accepts(self, summary: Summary) -> bool:
         for mirror in summary.mirrors:
-            mask = mirror.region.derived.get(self)
-            for start, end, flags in mirror.needed() if mask else ():
-                if not mask.is_defined(start, end) and mask.bits(start, end)[... if flags is None else flags].any():
-                    return False
+            if mask := mirror.region.derived.get(self):
+                for start, end, flags in mirror.needed():
+                    if not mask.is_defined(start, end) and mask.bits(start, end)[... if flags is None else flags].any():
+                        return False
         return True
 
     def adopt(self, summary: Summary) -> None:

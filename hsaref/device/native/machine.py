@@ -28,6 +28,8 @@ class Exit(enum.IntEnum):
     # Each wave of the workgroup rests, or waits at a barrier for one that does.
     RESTED = 6
     FINISHED = 7
+    # The instruction of the wave's `record` may be reading LDS too early. It has not begun.
+    EARLY_READ = 8
 
 
 class Rest(enum.IntFlag):
@@ -58,6 +60,8 @@ Machine = layout(
     "context "
     # How many barriers have opened and workgroups have ended. Waves are not ordered within one such epoch.
     "epoch "
+    # The address of the ledger of LDS writes in flight, or 0 while none is kept.
+    "ledger "
     # The workgroup that runs, the next to start and the first that must not; the wave that runs; and its other state.
     "group next_group end_group is_vacant wave scratch_dwords_in_use rests fuel unknown_address",
     group_counts=3,
@@ -103,6 +107,8 @@ class Handler(Function):
         self.record = self.parameters[2]
         # Whether it has done something that must not be done twice.
         self.has_changed_state = False
+        # The lanes that it is working on, if it takes a wave a part at a time.
+        self.part: Any = None
 
     def go_on(self, record: Value) -> None:
         """A record starts with its handler's address."""

@@ -111,7 +111,7 @@ class _ScreenRunner(NativeRunner):
         return reason
 
     def _see_to(self, reason: int) -> None:
-        dispatch, state = self._dispatch, self._state()
+        dispatch, state = self._dispatch, self._room.state()
         if reason == Exit.UNKNOWN_ADDRESS:
             if not dispatch.engine.regions.admit(dispatch.launch.gpu, self._machine.unknown_address):
                 raise Unclear
