@@ -2,7 +2,7 @@
 
 import ctypes
 
-from hsaref.device.native.machine import _layout
+from hsaref.device.native.machine import layout
 
 # The variant whose handlers write a journal. `Machine.context` has the journal's address.
 JOURNALED = "journaled"
@@ -12,8 +12,8 @@ JOURNAL_FULL = 1 << 8
 READ, WRITE = 0, 1
 
 # Its entries follow it. It has the addresses of the first byte that is not in use, and of the first beyond it.
-Journal = _layout("Journal", "top end")
+Journal = layout("Journal", "top end")
 # One access, of a piece of `size` bytes for each bit of the mask. The pieces follow it, side by side. `hosts` is the
 # address of an array of their host addresses, and `next` and `previous` are those of the entries around it.
-Entry = _layout("Entry", "action size mask hosts host next previous unused")
+Entry = layout("Entry", "action size mask hosts host next previous unused")
 FIRST_ENTRY = ENTRY_SIZE = ctypes.sizeof(Entry)

@@ -13,7 +13,7 @@ import numpy as np
 
 from hsaref.device.engine.launch import Launch
 from hsaref.device.engine.lds_queues import Queue
-from hsaref.device.native.machine import _layout
+from hsaref.device.native.machine import layout
 from hsaref.device.pages import address_of
 from hsaref.device.vocabulary.values import I4, I8, U1, to_flags
 
@@ -27,13 +27,13 @@ _MOST_LANES = 64
 
 # An access by the instruction at an offset in the code. It has a `number` in its queue, and an `order` among all the
 # wave's writes. The lanes in the mask `lanes` have 32-bit addresses, whose bytes lie from `start` up to `end`.
-Entry = _layout("Entry", "start end wave kind size lanes offset queue number order", addresses=_MOST_LANES // 2)
+Entry = layout("Entry", "start end wave kind size lanes offset queue number order", addresses=_MOST_LANES // 2)
 # The access that is being made follows this head. Then come each wave's queues, and then copies of the `crossed`
 # writes: those that were in flight at the last barrier. `noting` is the address of the function that enters an access.
-Head = _layout("Head", "noting crossed")
+Head = layout("Head", "noting crossed")
 # How many accesses have begun and ended. The queue's writes are numbered too, and those from `first` up to `added` are
 # in a ring of entries that follows. Some of them may have ended.
-QueueState = _layout("QueueState", "issued ended first added")
+QueueState = layout("QueueState", "issued ended first added")
 
 ENTRY_SIZE, CURRENT_AT, RING_AT = ctypes.sizeof(Entry), ctypes.sizeof(Head), ctypes.sizeof(QueueState)
 _QUEUE_SIZE = RING_AT + RING * ENTRY_SIZE
