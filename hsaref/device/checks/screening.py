@@ -100,7 +100,8 @@ class ScreenedGrid(Grid):
                 pc = self.launch.kernel.code_start + offset
                 sites[next_offset, kind] = Site(run, pc, instruction, "global", kind, size)
             accesses.append(Accessed(sites[next_offset, kind], region, footprint, is_lone))
-        summary, checks = Summary(run, accesses, screen.table.mirrors, has_ended), self._checks.hooks.screenable
+        summary = Summary(run, accesses, screen.table.mirrors, self.instructions, has_ended)
+        checks = self._checks.hooks.screenable
         if not (screen.table.are_current(self.launch.gpu) and all(check.accepts(summary) for check in checks)):
             raise Unclear
         return summary

@@ -28,4 +28,6 @@ class Summary(NamedTuple):
     run: KernelRun
     accesses: list[Accessed]
     mirrors: list[Mirror]
+    # Each is counted once for each wave.
+    instructions: int
     has_ended: bool

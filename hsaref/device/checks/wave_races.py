@@ -14,6 +14,7 @@ from hsaref.device.checks.same_values import left_by_each_wave
 from hsaref.device.checks.shadow import Shadow, Touch, overlaps, widened
 from hsaref.device.checks.sites import Site, site_of
 from hsaref.device.checks.spare_reads import SpareReads
+from hsaref.device.checks.summaries import Summary
 from hsaref.device.checks.wave_order import AGREED, MOST_TIME, MOST_WAVES, TIME_SHIFT, WAVE_MASK, Numbers, WaveOrder
 from hsaref.device.engine import explain
 from hsaref.device.events import Access, Barrier, KernelRun, Step, Workgroups
@@ -86,8 +87,6 @@ class _Dispatch:
 
 
 class WaveRaces(ScreenableCheck):
-    """It accepts every summary, as there is one only if no waves have met."""
-
     def __init__(self, findings: Findings) -> None:
         self._findings = findings
         self._writes: dict[Access, _Write] = {}
@@ -98,6 +97,11 @@ class WaveRaces(ScreenableCheck):
 
     def on_dispatch_end(self, run: KernelRun) -> None:
         run.notes.pop(self, None)
+
+    def accepts(self, summary: Summary) -> bool:
+        """There is a summary only if no waves have met. What is left is to warn of the limits, on either engine."""
+        waves = summary.run.workgroups * summary.run.waves_per_workgroup
+        return waves <= MOST_WAVES and summary.instructions < MOST_TIME * waves
 
     def on_workgroups_start(self, groups: Workgroups) -> None:
         run = groups.run
