@@ -30,6 +30,8 @@ def main(rounds: range, batches: range) -> None:
             run(number, tally)
             for disagreement in tally.disagreements[known:]:
                 click.echo(disagreement)
+            if sys.stderr.isatty():
+                click.echo(f"{tally.outcomes.total()} {what}\r", nl=False, err=True)
         if numbers:
             never = sorted(set(tally.executed) - set(tally.executed - tally.fallbacks))
             click.echo(

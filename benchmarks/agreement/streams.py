@@ -27,6 +27,7 @@ from hsaref.device.memory import SCALAR_SLACK, AddressSpace, Region
 from hsaref.device.permissions import Use
 from hsaref.device.reference import bounds
 from hsaref.device.reference.batch import Batch
+from hsaref.device.reference.runner import ReferenceRunner
 from hsaref.device.vocabulary.mode import Mode
 from hsaref.device.vocabulary.registers import POISON, SCC
 from hsaref.device.vocabulary.wave import Space
@@ -145,6 +146,8 @@ class Bench:
                 return {"outcome": "endless"}
         except KernelFault as fault:
             left = {"outcome": fault.kind, "fault": str(fault)}
+            self._faulting_wave[engine] = fault.report.wave
+            self._was_following = isinstance(runner, ReferenceRunner) and runner.watch and runner.watch.follows_overrun
         else:
             cohort, left = runner.cohort, {"outcome": "completed", "instructions": grid.executed_by_name()}
             has_come = cohort.scalars[:, _LAST_SGPR] != POISON
@@ -155,19 +158,27 @@ class Bench:
         # When one wave faults, how far the others have come depends on the order in which an engine runs them.
         if left["outcome"] == "completed" or len(case.waves) == 1:
             left |= {"memory": self._host.view(np.uint32).copy(), "findings": list(map(str, gpu.findings.reports))}
-            if len(case.waves) > 1:  # So does the order in which their findings are collected.
-                left["findings"].sort()
+            if len(case.waves) > 1:  # So does which of them is the first to make a mistake that is collected.
+                left["findings"] = sorted(report.place.pc for report in gpu.findings.reports)
         return left
+
+    def _excuse(self, case: Case) -> str | None:
+        """Why the order of the waves matters, if it does."""
+        if self._was_following and len(set(self._faulting_wave.values())) > 1:
+            return "two waves fault while an overrun is followed"
+        return "waves race" if _have_raced(lambda: self._run(case, "reference")) else None
 
     def compare(self, case: Case, tally: Tally) -> str | None:
         """Says how the engines differ, if they do."""
+        self._faulting_wave: dict[str, int] = {}
+        self._was_following = False
         region = self._space.map(Region(_DESCRIPTOR_AT, case.image, "code", writable=False, executable=True))
         try:
             with counting_fallbacks() as fallbacks:
                 native = self._run(case, "native")
             difference = next(_differences(native, self._run(case, "reference")), None)
-            if difference and len(case.waves) > 1 and _have_raced(lambda: self._run(case, "reference")):
-                tally.outcomes["waves race"] += 1
+            if difference and len(case.waves) > 1 and (excuse := self._excuse(case)):
+                tally.outcomes[excuse] += 1
                 return None
         finally:
             self._space.unmap(region)
