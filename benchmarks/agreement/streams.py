@@ -185,8 +185,8 @@ class Bench:
         tally.outcomes[native["outcome"]] += 1
         if "instructions" in native:
             ending = Counter(dict.fromkeys(("s_getreg_b32", "s_sleep", "s_endpgm"), len(case.waves)))
-            tally.executed += native["instructions"] - ending
-            tally.fallbacks += fallbacks
+            tally.executed += (executed := native["instructions"] - ending)
+            tally.fallbacks += fallbacks & executed
         return difference
 
 
