@@ -47,6 +47,13 @@ class Routines:
 
         return self._library.load(purpose, text_of)
 
+    @cached_property
+    def screen_notes(self) -> tuple[int, int]:
+        """The screen's routines for global memory, and for LDS and scratch."""
+        shared = self._load("note_global", lambda writers, handler: writers.screened.write_note_global(handler))
+        own = self._load("note_own", lambda writers, handler: writers.screened.write_note_own(handler))
+        return self._library.address(shared), self._library.address(own)
+
     def run(self, wave_size: int) -> Callable[[int], int]:
         """ctypes gives up the GIL while it runs."""
         if wave_size not in self._runs:
