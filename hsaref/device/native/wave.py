@@ -21,6 +21,7 @@ from hsaref.device.vocabulary.tiles import Factor
 from hsaref.device.vocabulary.values import I4, U4, U8, Dtype, Value, join, split
 from hsaref.device.vocabulary.wave import Atomic, Space, Status, Wave
 from hsaref.isa import Instruction, Kind
+from hsaref.isa.effects import Unit
 
 
 class TracedWave(Wave):
@@ -33,6 +34,7 @@ class TracedWave(Wave):
         # How many lanes its values have.
         self._lanes = self.size
         self._handler = handler
+        self._stacks: dict[str, matrices.Stack] = {}
         self._accesses = accesses(handler, self.instruction, self.size)
         self._cells = {name: place for place, name in enumerate([*self.operands, *form.immediates], FIRST_OPERAND)}
 
@@ -58,6 +60,10 @@ class TracedWave(Wave):
             return self._cell(role, unsigned, at)
         if kind is Kind.SGPR:
             return load(self._register(role, at), unsigned)
+        if self.instruction.effects.unit is Unit.MATRIX and unsigned.itemsize == 4:
+            # Its loops work on the registers where they lie. They have all ended before it writes one.
+            stack = self._stacks.setdefault(role, matrices.Stack(self._register(role, 0), 4 * self.size))
+            return matrices.Stacked(self._handler, unsigned, self.size, stack, at)
         words = [load(self._register(role, at + place), U4, self._lanes) for place in range(unsigned.itemsize // 4)]
         return join(*words) if len(words) == 2 else words[0]
 
