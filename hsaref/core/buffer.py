@@ -158,7 +158,9 @@ class Buffer:
 
     def reinterpret(self, dtype: DTypeLike, shape: int | tuple[int, ...] | None = None) -> Buffer:
         """The same memory as another dtype. The last axis takes up a change of item size, unless a shape is given."""
-        new = as_dtype(dtype)
+        if (new := as_dtype(dtype)) != np.dtype(dtype):
+            message = f"a buffer is little-endian, and {np.dtype(dtype)} is not: use .numpy().astype() for its values"
+            raise HsaError(Status.ERROR_INVALID_ARGUMENT, f"{message}, or .numpy().view() for its bytes")
         if shape is None and new.itemsize == self.dtype.itemsize:
             shape = self.shape
         elif shape is None:

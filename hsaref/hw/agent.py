@@ -18,7 +18,7 @@ from hsaref.core.signal import Signal
 from hsaref.core.values import AgentInfo, Isa, PoolInfo
 from hsaref.hw.calls import handles
 from hsaref.hw.queue import HwQueue
-from hsaref.native.library import Rocr
+from hsaref.rocr.library import Rocr
 
 if TYPE_CHECKING:
     from hsaref.hw.runtime import HwRuntime

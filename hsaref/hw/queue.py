@@ -13,7 +13,7 @@ from hsaref.abi.status import Status
 from hsaref.core.queue import Queue
 from hsaref.errors import HsaError, KernelFault, ObserverError
 from hsaref.hw import session
-from hsaref.native import library
+from hsaref.rocr import library
 
 if TYPE_CHECKING:
     from hsaref.hw.agent import HwAgent

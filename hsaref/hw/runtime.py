@@ -28,7 +28,7 @@ from hsaref.hw.copies import Copies
 from hsaref.hw.executable import HwExecutable, HwReader
 from hsaref.hw.queue import HwQueue
 from hsaref.hw.signal import HwSignal
-from hsaref.native import library
+from hsaref.rocr import library
 
 
 class HwRuntime(Runtime):

@@ -15,7 +15,7 @@ from hsaref.abi import rocr
 from hsaref.abi.kfd import DEVICE
 from hsaref.abi.status import Status
 from hsaref.errors import HsaError, KernelFault
-from hsaref.native import library
+from hsaref.rocr import library
 
 if TYPE_CHECKING:
     from hsaref.core.agent import Agent

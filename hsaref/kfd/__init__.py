@@ -17,7 +17,7 @@ def install(target: str | Target | None = None, gpus: int = 1, **options: Any) -
     changed while ROCr is shut down.
     """
     # `hsaref exec` imports this package only to start another program, and should not wait for numpy.
-    from hsaref.native import library
+    from hsaref.rocr import library
 
     library.require_linux()
     from hsaref.kfd import installation, machine, settings

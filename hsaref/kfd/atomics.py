@@ -3,7 +3,7 @@
 import ctypes
 from ctypes import c_bool, c_int, c_void_p
 
-from hsaref.native.library import atomic
+from hsaref.rocr.library import atomic
 
 _WORDS = {4: ctypes.c_uint32, 8: ctypes.c_uint64}
 _SEQ_CST = 5

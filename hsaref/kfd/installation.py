@@ -11,7 +11,7 @@ from hsaref.kfd.driver import Driver
 from hsaref.kfd.machine import Machine
 from hsaref.kfd.system import System
 from hsaref.kfd.tool import Tool
-from hsaref.native import library
+from hsaref.rocr import library
 
 driver: Driver | None = None
 # By the path of the ROCr that each is in.

@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING
 
 from hsaref.kfd import destructors, hooks
 from hsaref.kfd.hooks import c_function, callback, libc, replace_imports
-from hsaref.native import library
+from hsaref.rocr import library
 
 if TYPE_CHECKING:
     from hsaref.kfd.driver import Driver

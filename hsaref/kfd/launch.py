@@ -29,7 +29,7 @@ if sys.implementation.cache_tag == {tag!a}:
 if importlib.util.find_spec("hsaref") is None:
     print("hsaref: this program's own Python,", sys.executable, "has no hsaref: install it there", file=sys.stderr)
     import os; sys.stderr.flush(); os._exit(125)
-importlib.import_module("hsaref.kfd.inside").open_driver({options!a})
+importlib.import_module("hsaref.inside_exec").open_driver({options!a})
 """
 
 

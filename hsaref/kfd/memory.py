@@ -30,7 +30,7 @@ from hsaref.device.pages import address_of
 from hsaref.kfd import atomics
 from hsaref.kfd.hooks import c_function
 from hsaref.kfd.machine import FIRST_GPU_ID
-from hsaref.native.memfd import memory_file
+from hsaref.rocr.memfd import memory_file
 
 ADDRESS_LIMIT = 1 << 47
 _WINDOW = 1 << 28

@@ -10,7 +10,7 @@ import fcntl
 import os
 from contextlib import suppress
 
-from hsaref.native.memfd import memory_file
+from hsaref.rocr.memfd import memory_file
 
 STDERR = 2
 _VARIABLE = "HSAREF_EXEC_LOG"

@@ -20,7 +20,7 @@
 
 #define PYTHON(result, name) ((result (*)())dlsym(RTLD_DEFAULT, name))
 
-/* hsaref/kfd/inside.py reads the first and sets the others. */
+/* hsaref/inside_exec.py reads the first and sets the others. */
 int hsaref_embedded, hsaref_descriptor, hsaref_faulted;
 void (*hsaref_at_exit)(void);
 static pid_t owner;

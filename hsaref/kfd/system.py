@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 from hsaref.abi.kfd import DEVICE, TOPOLOGY
 from hsaref.device.gpu import REAL_TIME_HERTZ
 from hsaref.kfd.hooks import c_function, callback
-from hsaref.native.memfd import memory_file
+from hsaref.rocr.memfd import memory_file
 
 if TYPE_CHECKING:
     from hsaref.kfd.driver import Driver

@@ -22,7 +22,7 @@ from hsaref.device.observer import CodeLoad
 from hsaref.errors import Error
 from hsaref.kfd.hooks import c_function, callback, libc, redirect
 from hsaref.kfd.settings import TOOL_LIBRARY
-from hsaref.native.library import Rocr
+from hsaref.rocr.library import Rocr
 
 if TYPE_CHECKING:
     from hsaref.kfd.driver import Driver

@@ -288,3 +288,12 @@ def test_big_endian_data_keeps_its_values(gpu):
     records = np.array([([2, 3],)], [("position", ">f4", 2)])
     assert bytes(gpu.to_device(records)) == np.array([2, 3], "<f4").tobytes()
     assert bytes(gpu.to_device(b"\0\0\0\7", ">u4")) == b"\7\0\0\0"
+
+
+def test_a_buffer_is_not_read_as_big_endian(gpu):
+    """It could mean the values that went in, or the bytes the other way round."""
+    buffer = gpu.to_device(np.array([1], ">u4"))
+    for read in (buffer.numpy, buffer.reinterpret):
+        with pytest.raises(hsaref.HsaError, match="little-endian"):
+            read(">u4")
+    assert buffer.numpy().view(">u4")[0] == 1 << 24

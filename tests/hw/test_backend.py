@@ -12,7 +12,7 @@ import pytest
 
 from hsaref.abi.packets import AgentDispatchPacket, BarrierAndPacket
 from hsaref.hw import copies, queue
-from hsaref.native import library
+from hsaref.rocr import library
 from tests.hw.support import code, failure, on_each_rocr, run_python, virtual
 
 

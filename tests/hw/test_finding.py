@@ -6,13 +6,13 @@ import sys
 import pytest
 
 from hsaref.hw import session
-from hsaref.native import library
+from hsaref.rocr import library
 from tests import tools
 from tests.hw.support import run_python
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="ROCr runs only on Linux")
 
-WHICH = "import numpy; from hsaref.native import library; print(library.load().path)"
+WHICH = "import numpy; from hsaref.rocr import library; print(library.load().path)"
 OPEN = "import hsaref\ntry: hsaref.open('hw', {})\nexcept hsaref.Error as error: print(error)"
 UNSET = {"HSAREF_ROCR": None, "ROCM_PATH": None, "CONDA_PREFIX": None}
 
@@ -52,7 +52,7 @@ def test_a_wrong_choice_is_never_passed_over(tmp_path):
 
 @pytest.mark.skipif(os.path.exists("/opt/rocm"), reason="it would be found")
 def test_no_library():
-    script = "from hsaref.native import library; library.SONAME = 'libabsent.so.1'\n" + OPEN.format("")
+    script = "from hsaref.rocr import library; library.SONAME = 'libabsent.so.1'\n" + OPEN.format("")
     message = run_python(script, **UNSET).stdout
     assert "was not found in /opt/rocm" in message
     assert "HSAREF_ROCR" in message

@@ -12,7 +12,7 @@ import numpy as np
 import pytest
 
 import hsaref
-from hsaref.native import library
+from hsaref.rocr import library
 from tests import tools
 from tests.hw.support import RELEASES, code, failure, on_each_rocr, run_python, virtual
 

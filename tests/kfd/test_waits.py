@@ -8,7 +8,7 @@ from ctypes import c_int64, c_uint64
 from hsaref.abi import kfd, rocr
 from hsaref.abi.kfd import Kfd
 from hsaref.abi.signal import Condition
-from hsaref.native import library
+from hsaref.rocr import library
 from tests.hw.support import on_each_rocr, virtual
 
 # HSA_AMD_SIGNAL_AMD_GPU_ONLY: the signal gets no event.

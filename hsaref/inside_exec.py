@@ -16,8 +16,8 @@ from hsaref.codeobject import Target, code_objects
 from hsaref.errors import Error
 from hsaref.kfd import hooks, installation, machine, messages
 from hsaref.kfd.callers import NativeCaller
-from hsaref.native import library
 from hsaref.records.report import Report
+from hsaref.rocr import library
 from hsaref.tools.timeline import Timeline
 from hsaref.tools.trace_file import TraceFile
 

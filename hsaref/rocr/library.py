@@ -165,7 +165,7 @@ def _dlopen(path: str) -> ctypes.CDLL:
     except OSError as error:
         if "`CXXABI_1.3.15' not found" not in str(error) or not os.path.isabs(path):
             raise
-    from hsaref.native.relink import load_relinked
+    from hsaref.rocr.relink import load_relinked
 
     return load_relinked(path)
 

@@ -15,7 +15,7 @@ from pathlib import Path
 
 from elftools.elf.elffile import ELFFile
 
-from hsaref.native.memfd import memory_file
+from hsaref.rocr.memfd import memory_file
 
 MISSING_VERSION = "CXXABI_1.3.15"
 _NEW, _OLD = "__cxa_call_terminate", "_ZSt9terminatev"
