@@ -7,6 +7,7 @@ instructions that did so would take most of the time.
 import struct
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, nullcontext
 from random import Random
 from typing import Any
 from unittest import mock
@@ -24,6 +25,7 @@ from hsaref.device.engine.runner import Runner
 from hsaref.device.findings import Findings
 from hsaref.device.gpu import ENGINES, Gpu
 from hsaref.device.memory import SCALAR_SLACK, AddressSpace, Region
+from hsaref.device.native.translation import _Detours
 from hsaref.device.permissions import Use
 from hsaref.device.reference import bounds
 from hsaref.device.reference.batch import Batch
@@ -31,7 +33,7 @@ from hsaref.device.reference.runner import ReferenceRunner
 from hsaref.device.vocabulary.mode import Mode
 from hsaref.device.vocabulary.registers import POISON, SCC
 from hsaref.device.vocabulary.wave import Space
-from hsaref.isa import disassemble
+from hsaref.isa import disassemble, opcodes
 from hsaref.isa.effects import Trait
 
 STREAMS_IN_A_ROUND = 500
@@ -201,14 +203,21 @@ def _differences(native: dict[str, Any], reference: dict[str, Any]) -> Iterator[
             yield f"{name} at {at}: {ours[at]:#x} (native), {theirs[at]:#x} (reference)"
 
 
+def _with_thorough_handlers(target: str) -> AbstractContextManager[object]:
+    """A kernel earns these for its accesses by leaving them undone often, which a short stream never does."""
+    names = {opcode.name for opcode in opcodes(target) if opcode.effects.transfer}
+    return mock.patch.object(_Detours, "fitted", lambda _, form, *place: form._replace(is_thorough=form.name in names))
+
+
 def run_round(number: int, tally: Tally, streams: int = STREAMS_IN_A_ROUND) -> None:
     pool = code.draw_round(number)
-    bench = Bench(pool.target)
+    bench, handlers = Bench(pool.target), _with_thorough_handlers(pool.target) if number % 3 == 2 else nullcontext()
     for stream in range(streams):
         case = Case(pool, f"{number} {stream}")
         name = f"stream {stream} of round {number}, on {pool.target} in mode {pool.mode:#x}"
         try:
-            difference = bench.compare(case, tally)
+            with handlers:
+                difference = bench.compare(case, tally)
         except Exception as error:
             difference = repr(error)
         if difference:

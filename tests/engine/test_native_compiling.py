@@ -145,6 +145,12 @@ def test_the_engines_agree_on_a_lesser_cpu(cpu, number):
     assert run.returncode == 0, run.stdout + run.stderr
 
 
+def test_an_unknown_cpu_is_refused(monkeypatch):
+    monkeypatch.setenv("HSAREF_CPU", "x86")
+    with pytest.raises(hsaref.Error, match="HSAREF_CPU is 'x86-64' or 'x86-64-v3', not 'x86'"):
+        Cpu.of_host()
+
+
 class CrossLibrary:
     """It compiles functions for another CPU, and so loads none."""
 

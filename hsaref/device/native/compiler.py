@@ -15,7 +15,9 @@ import llvmlite
 import llvmlite.binding as llvm
 
 from hsaref.cache_folder import cache_folder
+from hsaref.errors import Error
 
+_LESSER_CPUS = ("x86-64", "x86-64-v3")
 _DIGEST_SIZE = 32
 _NAME_SIZE = 33
 # The code that a handler is made from.
@@ -31,8 +33,10 @@ class Cpu(NamedTuple):
 
     @classmethod
     def of_host(cls) -> Cpu:
-        """HSAREF_CPU may name a lesser one, such as "x86-64" or "x86-64-v3"."""
+        """HSAREF_CPU may name a lesser one. LLVM ends the process if it is given a name that it does not know."""
         if name := os.environ.get("HSAREF_CPU"):
+            if name not in _LESSER_CPUS:
+                raise Error(f"HSAREF_CPU is {' or '.join(map(repr, _LESSER_CPUS))}, not {name!r}")
             return cls(llvm.get_process_triple(), name, "+f16c" if name == "x86-64-v3" else "")
         return cls(llvm.get_process_triple(), llvm.get_host_cpu_name(), llvm.get_host_cpu_features().flatten())
 

@@ -15,7 +15,7 @@ from hsaref.device.native.bounds import Places
 from hsaref.device.native.builder import PIECE, Untraceable, lanes_of
 from hsaref.device.native.machine import Handler
 from hsaref.device.native.words import spilled
-from hsaref.device.vocabulary.values import U1, U4, UNSIGNED, WORD, Value, bits, split
+from hsaref.device.vocabulary.values import I8, U1, U4, UNSIGNED, WORD, Value, bits, split
 from hsaref.device.vocabulary.wave import Atomic, Space, lane_numbers
 from hsaref.isa import Instruction
 
@@ -189,6 +189,7 @@ class Accesses:
             region = bounds.region_at(handler, address)
             offset, available = address - region.start, region.readable - (address - region.start)
             source.value = region.host + offset
+            handler.leave_if(available.view(I8) <= 0)  # Another thread has freed it since it was found.
             with handler.when(available < size, is_rare=True):
                 # The region may have slack after its end, which reads as zeros.
                 handler.leave_if(offset + size > region.scalar_readable)
