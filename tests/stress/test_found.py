@@ -45,12 +45,13 @@ def test_the_engine_looks_at_the_clock_between_matrix_instructions(m):
     assert max(counts) <= 2
 
 
-def test_scratch_in_use_limits_the_workgroups_that_start(machines, monkeypatch):
+@pytest.mark.parametrize(("engine", "started"), [("native", 13), ("reference", 16)])
+def test_scratch_in_use_limits_the_workgroups_that_start(machines, monkeypatch, engine, started):
     monkeypatch.setattr("hsaref.device.engine.grid.MOST_SCRATCH", 100 << 20)
-    m = machines(checks="default")
+    m = machines(checks="default", engine=engine)
     body = "s_mov_b32 s6, 131052\nscratch_store_dword off, v0, s6\n1: s_sleep 1\ns_branch 1b"
     packet = m.queue.dispatch_packet(m.assemble(body), 64 * 40, 64, [m.gpu.zeros(1, "u4")])
-    packet.private_segment_size = 131056  # 8 MiB for each wave, of which 8 start at a time
+    packet.private_segment_size = 131056  # 8 MiB for each wave. The reference engine starts 8 at a time.
     m.queue.submit(packet)
-    with pytest.raises(TimeoutError, match="16 of 40 workgroups started"):
+    with pytest.raises(TimeoutError, match=f"{started} of 40 workgroups started"):
         m.queue.wait_idle(timeout=5)

@@ -53,7 +53,7 @@ def test_random_work(run):
 
 
 def test_a_crash_of_the_simulator_is_noticed(monkeypatch):
-    monkeypatch.setattr("hsaref.device.engine.program.Program.block", lambda *arguments: 1 / 0)
+    monkeypatch.setattr("hsaref.device.engine.launch.Launch.scalars", lambda *arguments: 1 / 0)
     [failure] = fuzz.fuzz([0]).failures
     assert "ZeroDivisionError" in failure
 

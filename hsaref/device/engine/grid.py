@@ -159,8 +159,9 @@ class Grid:
             runner = self._native_runner() if self.starts_natively else self._reference_runner(self._next_cohort())
         except Fault as fault:  # The kernel's arguments could not be preloaded.
             raise explain.report(self.launch, fault, self.groups_started, 0, self.launch.kernel.entry).error() from None
+        # Until it has had a turn, it is taken to need as much scratch as the one that has just had its own.
+        self._set_share(runner, runner.live, self._shares.get(self._runners[0], (0, 0))[1] if self._runners else 0)
         self._runners.append(runner)
-        self._set_share(runner, runner.live, 0)
         return True
 
     def _native_runner(self) -> Runner:
