@@ -6,7 +6,7 @@ import subprocess
 import sys
 import textwrap
 import time
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor, as_completed
 from pathlib import Path
 
@@ -60,31 +60,35 @@ def main() -> None:
 
     listing = subprocess.check_output(["dpkg-query", "--show", "-f", "${Package} ${Version}\n", *packages], text=True)
     versions = dict(line.split() for line in listing.splitlines())
+    by_name, targets = {suite.name: suite for suite in suites}, options.target or TARGETS
     if options.again:
-        batches = recall(options.again, versions, options.only or OUTCOMES)
+        batches, versions = recall(options.again, versions)
     else:
-        batches = sample.draw(suites, options.target or TARGETS, options.tests, options.seed)
-    run(options, {suite.name: suite for suite in suites}, batches, versions)
-    sys.exit(summarize(batches))
+        batches = sample.draw(suites, targets, options.tests, options.seed)
+    chosen = [batch for batch in batches if batch.suite in by_name and batch.target in targets]
+    outcomes = options.only or OUTCOMES
+    for batch in chosen:
+        batch.results |= {test: Result() for test, old in batch.results.items() if old.outcome in outcomes}
+    for _ in run(options, by_name, chosen):
+        if options.record:
+            sample.write(options.record, batches, versions)
+    sys.exit(summarize(chosen))
 
 
-def recall(record: Path, versions: dict[str, str], outcomes: Sequence[str]) -> list[Batch]:
-    """The batches of a record, in which the tests with those outcomes are to be run again."""
+def recall(record: Path, versions: dict[str, str]) -> tuple[list[Batch], dict[str, str]]:
     batches, then = sample.read(record)
     if changed := [f"{name} {then[name]}" for name in versions if then.get(name, versions[name]) != versions[name]]:
         sys.exit(f"{record} names the tests of other versions: {', '.join(changed)}")
-    for batch in batches:
-        batch.results |= {test: Result() for test, result in batch.results.items() if result.outcome in outcomes}
-    return batches
+    return batches, then
 
 
-def run(options: argparse.Namespace, suites: dict[str, Suite], batches: list[Batch], versions: dict[str, str]) -> None:
+def run(options: argparse.Namespace, suites: dict[str, Suite], batches: list[Batch]) -> Iterator[Batch]:
+    """Yields each batch as it ends."""
     limits = options.seconds, time.monotonic() + 60 * options.minutes
     with ThreadPoolExecutor(options.jobs) as pool:
         jobs = {
             pool.submit(running.run, suites[batch.suite], batch, *limits, options.exec_options): batch
             for batch in batches
-            if batch.suite in suites and batch.target in (options.target or TARGETS)
         }
         try:
             for job in as_completed(jobs):
@@ -92,8 +96,7 @@ def run(options: argparse.Namespace, suites: dict[str, Suite], batches: list[Bat
                 batch = jobs[job]
                 counts = ", ".join(f"{n} {outcome}" for outcome, n in sample.tally([batch])[batch.suite].items())
                 print(f"{Path(batch.program).name} on {batch.target}: {counts}", file=sys.stderr)
-                if options.record:
-                    sample.write(options.record, batches, versions)
+                yield batch
         finally:
             pool.shutdown(cancel_futures=True)
 

@@ -58,7 +58,7 @@ class Generation(Suite):
     name, share = "llama.cpp's text", 0.0013
     packages = {"sid": ("llama.cpp-tools", "libggml0-backend-hip")}  # noqa: RUF012
     batch_size = 1
-    least_seconds = 120.0
+    least_seconds = 240.0
     # Each has one likely way to go on, so that a difference in the last bits cannot change the text.
     _PROMPTS = "The capital of France is", "1, 2, 3, 4,", "Once upon a", "Monday, Tuesday, Wednesday,"
     _OPTIONS = "-n 2 --temp 0 -no-cnv --no-warmup -t 1 -c 256"
