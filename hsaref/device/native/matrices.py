@@ -5,7 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hsaref.device.native.builder import Function, _Assembled
+from hsaref.device.native.builder import Function
+from hsaref.device.native.traced import Assembled
 from hsaref.device.vocabulary.tiles import Factor, tiling
 from hsaref.device.vocabulary.values import U4, U8, Dtype, Value
 
@@ -22,7 +23,7 @@ class Stack(NamedTuple):
     pitch: int
 
 
-class Stacked(_Assembled):
+class Stacked(Assembled):
     """One of them. It is loaded only where it is needed."""
 
     __slots__ = ("place", "stack")

@@ -12,8 +12,9 @@ import numpy as np
 
 from hsaref.device.native import bounds
 from hsaref.device.native.bounds import Places
-from hsaref.device.native.builder import PIECE, Untraceable, lanes_of
+from hsaref.device.native.builder import PIECE, Untraceable
 from hsaref.device.native.machine import Handler
+from hsaref.device.native.traced import lanes_of
 from hsaref.device.native.words import spilled
 from hsaref.device.vocabulary.values import I8, U1, U4, UNSIGNED, WORD, Value, bits, split
 from hsaref.device.vocabulary.wave import Atomic, Space, lane_numbers

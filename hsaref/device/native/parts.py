@@ -12,8 +12,9 @@ from typing import Any
 import numpy as np
 
 from hsaref.device.instructions import execute
-from hsaref.device.native.builder import BOOL, Variable
+from hsaref.device.native.builder import Variable
 from hsaref.device.native.machine import Handler
+from hsaref.device.native.traced import BOOL
 from hsaref.device.native.wave import TracedWave
 from hsaref.device.vocabulary.values import U2, U4, U8, Dtype, Value
 from hsaref.isa import Instruction, Kind, Operand

@@ -11,10 +11,11 @@ from hsaref.codeobject.targets import Target
 from hsaref.device.engine.cohort import SCALARS_OFFSET
 from hsaref.device.gpu import GwsResource
 from hsaref.device.native import matrices
-from hsaref.device.native.builder import BOOL, Untraceable, Variable
+from hsaref.device.native.builder import Untraceable, Variable
 from hsaref.device.native.forms import FIRST_OPERAND, NEXT_OFFSET, Form
 from hsaref.device.native.machine import Exit, Handler, Rest
 from hsaref.device.native.memory import Accesses
+from hsaref.device.native.traced import BOOL
 from hsaref.device.vocabulary.fault import Fault
 from hsaref.device.vocabulary.mode import Mode
 from hsaref.device.vocabulary.tiles import Factor

@@ -5,8 +5,9 @@ from typing import Any
 
 from numpy.typing import NDArray
 
-from hsaref.device.native.builder import BOOL, Flags, Function, Halves, Traced, Untraceable, lanes_of
+from hsaref.device.native.builder import Function, Untraceable
 from hsaref.device.native.machine import Exit, Handler
+from hsaref.device.native.traced import BOOL, Flags, Halves, Traced, lanes_of
 from hsaref.device.vocabulary.values import F2, F4, U4, U8, Dtype, Value
 
 _TWINS: dict[str, Callable[..., Any]] = {}
