@@ -112,6 +112,10 @@ class Observer:
 class ScreenableCheck(Observer):
     """A check that need not watch the waves of a dispatch that passes the screen. See checks/screening.py."""
 
+    def wants_shadows(self, region: Region) -> bool:
+        """Whether it needs a mirror of the region in the summary, even if the dispatch only reads it."""
+        return False
+
     def accepts(self, summary: Summary) -> bool:
         """Whether it is sure that watching would have found nothing. It may be asked while the dispatch runs too."""
         return True

@@ -57,6 +57,7 @@ kernel void tally(global int *x, int rounds) {
 kernel void scatter(global int *x, int rounds) {
     for (int round = 0; round < rounds; round++) x[2 * (get_global_id(0) * rounds + round)] = 1;
 }
+kernel void produce(global int *x, global int *flag) { x[get_global_id(0)] = 1; if (get_global_id(0) % 2) *flag = 1; }
 kernel void peek(global int *y, global const int *x, int at) { *y = x[at]; }
 """
 
@@ -198,16 +199,32 @@ def test_atomics_of_another_queue_are_not_lost(m):
     assert x.numpy()[0] == (1 << 16) + 64
 
 
-def test_a_footprint_longer_than_the_log_is_exact(m, reference_turns):
+@pytest.mark.parametrize("at", [0, 2000, 300_000])
+def test_a_footprint_longer_than_the_log_is_exact(m, reference_turns, at):
     items, rounds = 4096, 40
-    x, y = m.gpu.zeros(2 * items * rounds, "i4"), m.gpu.zeros(1, "i4")
+    x, y, z = (m.gpu.zeros(size, "i4") for size in (2 * items * rounds, 1, 1))
     m.queue.dispatch(m.simple("scatter"), items, 256, [x, rounds])
     drain(m)
-    m.queue.dispatch(m.simple("peek"), 1, 1, [y, x, 2001], barrier=False)
+    m.queue.dispatch(m.simple("peek"), 1, 1, [y, x, at + 1], barrier=False)
     drain(m)
     assert not reference_turns
-    m.queue.dispatch(m.simple("peek"), 1, 1, [y, x, 2000], barrier=False)
+    m.queue.dispatch(m.simple("peek"), 1, 1, [z, x, at], barrier=False)
     assert fault("dispatch-race", m.queue.wait_idle).report.other_kernel == "scatter"
+
+
+def test_a_store_that_may_be_a_flag_for_the_host_is_watched(machines, reference_turns):
+    """Before gfx942 it looks like any other, and the host must not see it before the data."""
+    machine = machines(engine="native", target="gfx90a")
+    x, flag = machine.gpu.zeros(64, "i4"), machine.rt.fine_grained_pool.zeros(1, "i4")
+    machine.run(machine.kernel(SIMPLE, "produce"), 64, 64, x, flag)
+    assert reference_turns
+
+
+def test_a_buffer_that_is_read_and_then_written_needs_no_reference_engine(m, reference_turns):
+    x = m.gpu.to_device(np.arange(5000, dtype="i4"))
+    m.run(m.simple("twice"), 5000, 256, x, x)
+    assert (x.numpy() == 2 * np.arange(5000)).all()
+    assert not reference_turns
 
 
 def test_the_copies_of_memory_go_with_the_dispatch(m):

@@ -1,9 +1,9 @@
 """The screen, which lets the native engine run a dispatch under checks="all".
 
 The checks are observers, and only the reference engine serves those. But most dispatches give them nothing to judge.
-So a dispatch first runs natively, on private copies of memory, with a shadow that tells whether waves ever meet in a
-cell. If they don't, and each check accepts a summary of the accesses, the writes are kept. On any doubt the copies are
-dropped, and the reference engine runs the dispatch from its start. The screen itself never reports anything.
+So a dispatch first runs natively, with its writes going to private copies of memory, and with shadows that tell whether
+waves ever meet in a cell. If they don't, and each check accepts a summary of the accesses, the writes are kept. On any
+doubt the copies are dropped, and the reference engine runs the dispatch from its start. The screen reports nothing.
 """
 
 from __future__ import annotations
@@ -29,8 +29,6 @@ class _Experience:
     """What one GPU has learnt of screening one kernel."""
 
     def __init__(self) -> None:
-        # Cells are dwords until the kernel writes less than one.
-        self.cell_bits = 2
         # After each failure in a row, twice as many dispatches go straight to the reference engine.
         self.pause = self.to_skip = 0
         # Offsets and instructions, by the offset of the instruction that follows.
@@ -62,7 +60,7 @@ class ScreenedGrid(Grid):
     def _start_over(self, is_screened: bool) -> None:
         self._forget_progress()
         self.starts_natively = is_screened
-        self._native = self._screen = ScreenDispatch(self, self._experience.cell_bits) if is_screened else None
+        self._native = self._screen = ScreenDispatch(self, self._checks.hooks.screenable) if is_screened else None
         self._watchers = _NoWatchers(_NOBODY, self.launch, 0, 0, self.executed) if is_screened else self._checks
         # How many workgroups had started at the last turn, and the turns that waves have had since that changed.
         self._turns_ahead = 0, 0
@@ -83,12 +81,9 @@ class ScreenedGrid(Grid):
         return super().run(until)
 
     def _try_another_way(self, screen: ScreenDispatch) -> None:
-        experience, is_too_coarse = self._experience, bool(screen.screen.is_too_coarse)
-        if is_too_coarse:
-            experience.cell_bits = screen.screen.cell_bits - 1
-        else:
-            experience.pause = experience.to_skip = 2 * experience.pause or 1
-        self._start_over(is_screened=is_too_coarse)
+        if not (may_do_better := screen.learn()):
+            self._experience.pause = self._experience.to_skip = 2 * self._experience.pause or 1
+        self._start_over(is_screened=may_do_better)
 
     def _review(self, screen: ScreenDispatch, has_ended: bool) -> Summary:
         """Raises `Unclear` unless all the checks accept what has happened so far."""

@@ -106,9 +106,14 @@ class Uninitialized(Follower, ScreenableCheck):
 
     # Kernels that have been through the screen.
 
+    def wants_shadows(self, region: Region) -> bool:
+        mask = region.derived.get(self)
+        return mask is not None and not mask.is_defined(0, region.size)
+
     def accepts(self, summary: Summary) -> bool:
         for mirror in summary.mirrors:
-            if mask := mirror.region.derived.get(self):
+            if self.wants_shadows(mirror.region):
+                mask = mirror.region.derived[self]
                 for start, end, flags in mirror.needed():
                     if not mask.is_defined(start, end) and mask.bits(start, end)[... if flags is None else flags].any():
                         return False

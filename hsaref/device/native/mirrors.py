@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import ctypes
 from collections.abc import Iterator
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -41,9 +40,9 @@ class Mirror:
         self._shadows, self._data = memory[:shadow_bytes].view(U8), memory[shadow_bytes:]
         self._pages = self._data[size:]
         self._pages[:] = 0
-        self.source, start = address_of(region.data), address_of(memory)
+        start = address_of(memory)
         self.address = start + shadow_bytes
-        self.entry = MirrorEntry(self.source, self.address + size, start)
+        self.entry = MirrorEntry(address_of(region.data), self.address + size, start)
 
     def _spans(self, state: int) -> Iterator[tuple[int, int]]:
         """The bytes of the pages that are in a state."""
@@ -76,31 +75,38 @@ class Mirror:
 
 
 class MirrorTable(RegionTable):
-    """Native code finds the mirrors in place of the regions. Those never go, so nothing is ever forgotten."""
+    """Native code finds mirrors in place of the regions that it may write, and reads the others where they are."""
 
     def __init__(self, cell_bits: int) -> None:
         super().__init__()
         self._cell_bits = cell_bits
+        self.regions: list[Region] = []
+        self._hosts: list[int] = []
         self.mirrors: list[Mirror] = []
         self._mirror_entries = (MirrorEntry * MOST_REGIONS)()
         self.mirrors_address = ctypes.addressof(self._mirror_entries)
 
-    def admit(self, gpu: Gpu, address: int) -> bool:
-        region = gpu.memory.find(address)
-        if region is None or refusal(gpu, region, Use.READ) or self.count == MOST_REGIONS:
+    def add(self, gpu: Gpu, region: Region, is_mirrored: bool) -> bool:
+        """False if it cannot be used. The table keeps its memory, so it need not be told if the region goes."""
+        if refusal(gpu, region, Use.READ) or self.count == MOST_REGIONS:
             return False
-        mirror = Mirror(region, self._cell_bits)
+        entry = self._entry(gpu, region)
         # Two regions may be the same memory, which their mirrors would not be.
-        if any(-each.region.size < each.source - mirror.source < region.size for each in self.mirrors):
+        if any(
+            -each.size < start - entry.host < region.size for each, start in zip(self.regions, self._hosts, strict=True)
+        ):
             return False
-        entry: Any = self._entry(gpu, region)
-        entry.host, entry.is_shared = mirror.address, False
-        self._entries[self.count], self._mirror_entries[self.count] = entry, mirror.entry
-        self.mirrors.append(mirror)
+        self._hosts.append(entry.host)
+        if is_mirrored:
+            self.mirrors.append(mirror := Mirror(region, self._cell_bits))
+            entry.host, entry.is_shared, self._mirror_entries[self.count] = mirror.address, False, mirror.entry
+        else:
+            entry.writable = 0
+        self._entries[self.count] = entry
+        self.regions.append(region)
         self.count += 1
         return True
 
     def are_current(self, gpu: Gpu) -> bool:
         """Whether the GPU may still use all the regions."""
-        regions = (mirror.region for mirror in self.mirrors)
-        return all(gpu.memory.find(each.start) is each and not refusal(gpu, each, Use.READ) for each in regions)
+        return all(gpu.memory.find(each.start) is each and not refusal(gpu, each, Use.READ) for each in self.regions)

@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import ctypes
-from collections import defaultdict
-from collections.abc import Iterator
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from hsaref.abi.integers import align_up
 from hsaref.device.checks.footprints import Footprint, Ranges
@@ -24,9 +25,13 @@ from hsaref.isa.effects import Trait, Unit
 
 if TYPE_CHECKING:
     from hsaref.device.engine.grid import Grid
+    from hsaref.device.observer import ScreenableCheck
     from hsaref.device.reference.runner import ReferenceRunner
 
 _ARITHMETIC_UNITS = Unit.SCALAR, Unit.VECTOR, Unit.MATRIX
+_DRAINED_FROM = layout.LOG_LENGTH // 2
+# So many flags cost about as much time and memory as one entry that has been logged.
+_FLAGS_FOR_AN_ENTRY = 64
 
 
 class Unclear(Exception):
@@ -42,11 +47,25 @@ class Key(NamedTuple):
     region: Region
 
 
+class Needs:
+    """What a kernel has been found to need. Each new need costs a fresh start, so all runtimes share them."""
+
+    def __init__(self) -> None:
+        # Cells are dwords until the kernel writes less than one.
+        self.cell_bits = 2
+        # The instructions, by their `NEXT_OFFSET`, that have been the first to read a region which was written later.
+        self.early_readers: set[int] = set()
+
+
 class ScreenDispatch(NativeDispatch):
     """It can have only one runner, as it has the shadows of one workgroup's LDS and scratch."""
 
-    def __init__(self, grid: Grid, cell_bits: int) -> None:
-        engine, launch = NativeEngine(), grid.launch
+    def __init__(self, grid: Grid, checks: Sequence[ScreenableCheck]) -> None:
+        engine, launch, derived = NativeEngine(), grid.launch, grid.launch.kernel.program.derived
+        self._needs: Needs = derived.get(Needs) or derived.setdefault(Needs, Needs())
+        self._checks, cell_bits = checks, self._needs.cell_bits
+        # For each region, the instruction that came to it first.
+        self._first_users: list[int] = []
         engine.regions = self.table = MirrorTable(cell_bits)
         super().__init__(engine, grid, layout.SCREENED)
         self.screen = screen = layout.Screen(*routines().screen_notes)
@@ -58,6 +77,8 @@ class ScreenDispatch(NativeDispatch):
             self._own_shadows = backing(8 * screen.own_end >> cell_bits, 8)
             screen.own_shadows = address_of(self._own_shadows)
         self._footprints: dict[int, Footprint] = defaultdict(Footprint)
+        self._logged: Counter[int] = Counter()
+        self._dwords: dict[int, NDArray[np.bool_]] = {}
         self._rows = np.zeros((layout.ROWS, layout.ROW_SIZE // 8), I8)
         self._log = np.empty((layout.LOG_LENGTH, layout.LOG_ENTRY_SIZE // 8), I8)
         screen.rows, screen.log = self._rows.ctypes.data, self._log.ctypes.data
@@ -66,19 +87,43 @@ class ScreenDispatch(NativeDispatch):
         room.machine.regions, room.machine.context = self.table.address, ctypes.addressof(self.screen)
         return _ScreenRunner(self, room)
 
+    def admit(self, address: int) -> bool:
+        """For the instruction that is being noted. False if the address is of no use."""
+        screen, gpu = self.screen, self.launch.gpu
+        if (region := gpu.memory.find(address)) is None:
+            return False
+        self._first_users.append(screen.next_offset)
+        is_read = layout.KINDS[screen.access % (1 << layout.SIZE_SHIFT)] == "read"
+        may_be_written = not is_read or screen.next_offset in self._needs.early_readers
+        return self.table.add(gpu, region, may_be_written or any(each.wants_shadows(region) for each in self._checks))
+
+    def learn(self) -> bool:
+        """After `Unclear`: whether that was only for a need, which the next try will meet."""
+        screen, needs = self.screen, self._needs
+        if screen.is_too_coarse:
+            needs.cell_bits = min(needs.cell_bits, screen.cell_bits - 1)
+        if screen.lacks_mirror:
+            needs.early_readers.add(self._first_users[screen.lacks_mirror - 1])
+        return bool(screen.is_too_coarse or screen.lacks_mirror)
+
     def _key(self, number: int) -> Key:
         rest, kind = divmod(number, 1 << layout.SIZE_SHIFT)
         rest, size = divmod(rest, 1 << layout.REGION_SHIFT - layout.SIZE_SHIFT)
         next_offset, region = divmod(rest, 1 << layout.NEXT_OFFSET_SHIFT - layout.REGION_SHIFT)
-        return Key(next_offset, layout.KINDS[kind], size, self.table.mirrors[region].region)
+        return Key(next_offset, layout.KINDS[kind], size, self.table.regions[region])
 
     def footprints(self) -> Iterator[tuple[Key, Footprint, bool]]:
         """So far. With each comes whether its row is lone."""
         self.empty_log()
         (rows,) = self._rows[:, 0].nonzero()
-        for row, (number, start, end, is_lone) in zip(rows.tolist(), self._rows[rows].tolist(), strict=True):
-            self._footprints[row].add(Ranges(start, end))
-            yield self._key(number), self._footprints[row], bool(is_lone)
+        for row, (number, start, end, is_lone, _) in zip(rows.tolist(), self._rows[rows].tolist(), strict=True):
+            key, footprint = self._key(number), self._footprints[row]
+            footprint.add(Ranges(start, end))
+            if row in self._dwords:
+                (edges,) = np.diff(self._dwords[row], prepend=False, append=False).nonzero()
+                if len(edges := 4 * edges + key.region.start):
+                    footprint.add(Ranges.between(edges[::2], edges[1::2]))
+            yield key, footprint, bool(is_lone)
 
     def empty_log(self) -> None:
         length, self.screen.log_length = self.screen.log_length, 0
@@ -88,6 +133,15 @@ class ScreenDispatch(NativeDispatch):
             for row in counts.nonzero()[0].tolist():
                 own = order[first : (first := first + counts.item(row))]
                 self._footprints[row].add(Ranges.between(starts[own], ends[own]))
+                self._logged[row] += len(own)
+                if length > _DRAINED_FROM and row not in self._dwords:
+                    self._consider_flags(row)
+
+    def _consider_flags(self, row: int) -> None:
+        dwords = self._key(self._rows.item(row, 0)).region.size // 4
+        if dwords <= _FLAGS_FOR_AN_ENTRY * self._logged[row]:
+            self._dwords[row] = np.zeros(dwords, bool)
+            layout.Row.from_buffer(self._rows[row]).dwords = self._dwords[row].ctypes.data
 
 
 def _stays_in_its_wave(decoded: Decoded) -> bool:
@@ -103,7 +157,7 @@ class _ScreenRunner(NativeRunner):
     _dispatch: ScreenDispatch
 
     def _call(self, fuel: int) -> int:
-        if self._dispatch.screen.log_length > layout.LOG_LENGTH // 2:
+        if self._dispatch.screen.log_length > _DRAINED_FROM:
             self._dispatch.empty_log()
         reason = super()._call(fuel)
         if self._machine.epoch + 1 >> 64 - layout.EPOCH_SHIFT:
@@ -113,7 +167,7 @@ class _ScreenRunner(NativeRunner):
     def _see_to(self, reason: int) -> None:
         dispatch, state = self._dispatch, self._room.state()
         if reason == Exit.UNKNOWN_ADDRESS:
-            if not dispatch.engine.regions.admit(dispatch.launch.gpu, self._machine.unknown_address):
+            if not dispatch.admit(self._machine.unknown_address):
                 raise Unclear
             return
         if reason == Exit.UNDONE:

@@ -20,7 +20,7 @@ KINDS = ("read", "write", "atomic")
 SIZE_SHIFT, REGION_SHIFT, NEXT_OFFSET_SHIFT = 2, 10, 24
 ROWS = 4096
 MOST_KEYS = ROWS * 3 // 4
-LOG_LENGTH = 1 << 16
+LOG_LENGTH = 1 << 14
 
 Screen = layout(
     "Screen",
@@ -28,6 +28,8 @@ Screen = layout(
     "note_global note_own mask access "
     # A cell has 1 << cell_bits bytes. The screen is too coarse once a write has covered only part of one.
     "cell_bits is_too_coarse "
+    # The number, plus 1, of a region that was taken for read-only and is not. The last instruction's `NEXT_OFFSET`.
+    "lacks_mirror next_offset "
     # The workgroup that was last seen, plus 1, and the epoch in which that was first.
     "group first_epoch "
     # The shadows of LDS and then of each work-item's scratch; and where in them `note_own` is to look.
@@ -37,9 +39,11 @@ Screen = layout(
     lows=MOST_LANES // 2,
     highs=MOST_LANES // 2,
 )
+# All are 0 for a region that is read in place.
 MirrorEntry = layout("MirrorEntry", "source pages shadows")
 # The addresses that one instruction has touched last in one region. When it moves on elsewhere, they go to the log.
-# It is lone if all lanes of some wave had one address.
-Row = layout("Row", "key start end is_lone")
+# It is lone if all lanes of some wave had one address. A row that has logged much is given the address of an array of
+# flags instead, one for each dword of the region.
+Row = layout("Row", "key start end is_lone dwords")
 LogEntry = layout("LogEntry", "row start end")
 ROW_SIZE, LOG_ENTRY_SIZE = ctypes.sizeof(Row), ctypes.sizeof(LogEntry)

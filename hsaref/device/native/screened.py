@@ -12,8 +12,7 @@ from __future__ import annotations
 import ctypes
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-
-import numpy as np
+from functools import partial
 
 from hsaref.device.native import bounds
 from hsaref.device.native import screen_layout as layout
@@ -22,7 +21,7 @@ from hsaref.device.native.forms import NEXT_OFFSET
 from hsaref.device.native.machine import Exit, Fields, Handler, RegionEntry
 from hsaref.device.native.memory import Accesses
 from hsaref.device.native.screen_layout import EPOCH_SHIFT, KINDS, MOST_LANES, NEEDED, PAGE_BITS, WRITTEN, Screen
-from hsaref.device.vocabulary.values import U1, U4, U8, Value, bits, split
+from hsaref.device.vocabulary.values import U1, U4, U8, Value, bits, maximum, minimum, split
 from hsaref.device.vocabulary.wave import Atomic, Space
 
 _READ, _WRITE, _ATOMIC = map(KINDS.index, ("read", "write", "atomic"))
@@ -97,6 +96,7 @@ class _Note:
         self.description = access & (_RETURNS - 1)
         self.kind, self.size = access & 3, self.description >> layout.SIZE_SHIFT
         self.cell_bits = screen.cell_bits
+        self._lows, self._own_start, self._own_stride = screen.address_of("lows"), screen.own_start, screen.own_stride
         self._epoch, self._wave = machine.epoch + 1, machine.wave
         with handler.when(screen.group != machine.group + 1):
             screen.group, screen.first_epoch = machine.group + 1, self._epoch
@@ -107,45 +107,37 @@ class _Note:
         # Neighbours mostly have the same shadow, so the last change is remembered. No shadow has all bits set.
         self._old, self._new = handler.variable(~U8.type(0), U8), handler.variable(0, U8)
 
-    def _address(self, lane: Value) -> Value:
+    def address(self, lane: Value) -> Value:
         handler, screen = self._handler, self.screen
-        low = handler.load(screen.address_of("lows") + 4 * lane, U4).astype(U8)
+        low = handler.load(self._lows + 4 * lane, U4).astype(U8)
         if self._is_global:
             return low | handler.load(screen.address_of("highs") + 4 * lane, U4).astype(U8) << 32
-        return screen.own_start + lane * screen.own_stride + low
+        return self._own_start + lane * self._own_stride + low
 
-    def _is_dense(self) -> Value:
-        """Whether 64 lanes lie side by side, if they all take part."""
-        handler, screen = self._handler, self.screen
-        lows = handler.load(screen.address_of("lows"), U4, MOST_LANES)
-        first = handler.element(lows, 0)
-        strays = (lows - first) ^ (self.size.astype(U4) * np.arange(MOST_LANES, dtype=U4))
-        is_dense = first < handler.element(lows, MOST_LANES - 1)
-        if self._is_global:
-            highs = handler.load(screen.address_of("highs"), U4, MOST_LANES)
-            strays |= highs ^ handler.element(highs, 0)
-        else:
-            is_dense &= screen.own_stride == 0
-        return is_dense & ~handler.any_bit(strays)
+    def _followers(self) -> Value:
+        """The mask of the lanes whose bytes are those of the lane before, or come right after those."""
+        handler, mask = self._handler, self.screen.mask
+
+        def steps(array: Value) -> Value:
+            return handler.load(array, U4, MOST_LANES) - handler.load(array - 4, U4, MOST_LANES)
+
+        step = steps(self._lows)
+        strays = minimum(step, step ^ self.size.astype(U4))
+        strays |= steps(self.screen.address_of("highs")) if self._is_global else self._own_stride.astype(U4)
+        return handler.mask(strays == 0) & mask & (mask << 1)
 
     @contextmanager
-    def stretches(self) -> Iterator[tuple[Value, Value, Value]]:
-        """The start and the length of the bytes of each row of lanes that leave no gap; and whether those are all."""
-        handler, mask = self._handler, self.screen.mask
-        left, is_dense = handler.variable(mask), ~mask == 0
-        is_dense &= self._is_dense()
-        with handler.loop() as leave_if:
-            leave_if((before := left.value) == 0)
-            start = self._address(handler.lowest_bit(before))
-            length = handler.variable(handler.select(is_dense, self.size * MOST_LANES, self.size))
-            left.value = handler.select(is_dense, 0, before & (before - 1))
-            with handler.loop() as stop_if:
-                stop_if((lanes := left.value) == 0)
-                distance = self._address(handler.lowest_bit(lanes)) - start
-                stop_if(distance > length.value)
-                length.value = handler.select(distance + self.size > length.value, distance + self.size, length.value)
-                left.value = lanes & (lanes - 1)
-            yield start, length.value, (before == mask) & (left.value == 0)
+    def stretches(self) -> Iterator[tuple[Value, Value]]:
+        """The start and the length of the bytes of each row of lanes that leave no gap, but for repeats."""
+        handler, mask, followers = self._handler, self.screen.mask, self._followers()
+        lasts, previous = handler.variable(mask & ~(followers >> 1)), [handler.variable(0, U8) for _ in range(2)]
+        with handler.each_lane(mask & ~followers) as first:
+            start = self.address(first)
+            length = self.address(handler.lowest_bit(lasts.value)) - start + self.size
+            lasts.value &= lasts.value - 1
+            with handler.when((start != previous[0].value) | (length != previous[1].value)):
+                previous[0].value, previous[1].value = start, length
+                yield start, length
 
     def _changed(self, old: Value) -> Value:
         """A cell's shadow after the access."""
@@ -222,13 +214,9 @@ def _row(handler: Handler, screen: Fields, key: Value, start: Value) -> Value:
     return number.value
 
 
-def _log(handler: Handler, screen: Fields, key: Value, start: Value, end: Value, is_lone: Value) -> None:
-    number, select = _row(handler, screen, key, start), handler.select
-    row = Fields(handler, layout.Row, screen.rows + number * layout.ROW_SIZE)
-    row.is_lone |= is_lone.astype(U8)
-
+def _log(handler: Handler, screen: Fields, number: Value, row: Fields, start: Value, end: Value) -> None:
     def widen() -> None:
-        row.start, row.end = select(start < row.start, start, row.start), select(end > row.end, end, row.end)
+        row.start, row.end = minimum(start, row.start), maximum(end, row.end)
 
     def move_on() -> None:
         entry = Fields(handler, layout.LogEntry, screen.log + screen.log_length * layout.LOG_ENTRY_SIZE)
@@ -238,31 +226,59 @@ def _log(handler: Handler, screen: Fields, key: Value, start: Value, end: Value,
     handler.either((start <= row.end) & (row.start <= end), widen, move_on)
 
 
+def _flag_dwords(handler: Handler, flags: Value, count: Value) -> None:
+    with handler.count(whole := count >> 3 << 3, step=8) as at:
+        handler.store(flags + at, handler.value(1, U1, 8))
+    with handler.count(count, start=whole) as at:
+        handler.store(flags + at, U1.type(1))
+
+
 def write_note_global(handler: Handler) -> None:
     note = _Note(handler, is_global=True)
     screen = note.screen
+    screen.next_offset = note.next_offset
     # Python empties the log, and the instruction is then tried again.
     handler.leave_if(screen.log_length > layout.LOG_LENGTH - MOST_LANES, Exit.OUT_OF_FUEL)
-    with note.stretches() as (start, whole_length, is_all):
-        region = bounds.region_at(handler, start)
-        number = (region.address - handler.machine.regions) // ctypes.sizeof(RegionEntry)
-        mirror = Fields(handler, layout.MirrorEntry, screen.mirrors + number * ctypes.sizeof(layout.MirrorEntry))
+    # Of the region that the last stretch was in: its bounds, the addresses of its entries, and its row.
+    base, size, region_entry, mirror_entry, row_number = (handler.variable(0, U8) for _ in range(5))
+    total = handler.variable(0, U8)
+    with note.stretches() as (start, whole_length):
+        total.value += whole_length
+        with handler.when(start - base.value >= size.value):
+            region = bounds.region_at(handler, start)
+            number = (region.address - handler.machine.regions) // ctypes.sizeof(RegionEntry)
+            base.value, size.value, region_entry.value = region.start, region.readable, region.address
+            mirror_entry.value = screen.mirrors + number * ctypes.sizeof(layout.MirrorEntry)
+            with handler.when(
+                (note.kind != _READ) & (Fields(handler, layout.MirrorEntry, mirror_entry.value).shadows == 0)
+            ):
+                screen.lacks_mirror = number + 1
+                handler.leave(Exit.UNDONE)
+            key = note.description | number << layout.REGION_SHIFT | note.next_offset << layout.NEXT_OFFSET_SHIFT
+            row_number.value = _row(handler, screen, key, start)
         # Only a scalar load may reach into the slack past the end. The access itself sees to it that no other does.
-        offset = start - region.start
-        is_cut = whole_length > region.readable - offset
-        handler.leave_if(is_cut & (whole_length != note.size))
-        length = handler.select(is_cut, region.readable - offset, whole_length)
-        _copy_in(note, handler, region, mirror, offset, length)
-        note.mark(mirror.shadows, offset, length)
-        key = note.description | number << layout.REGION_SHIFT | note.next_offset << layout.NEXT_OFFSET_SHIFT
-        _log(handler, screen, key, start, start + length, is_all & (whole_length == note.size))
+        offset = start - base.value
+        length = minimum(whole_length, size.value - offset)
+        handler.leave_if((length != whole_length) & (whole_length != note.size))
+        mirror = Fields(handler, layout.MirrorEntry, mirror_entry.value)
+        with handler.when(mirror.shadows != 0):
+            _copy_in(note, handler, Fields(handler, RegionEntry, region_entry.value), mirror, offset, length)
+            note.mark(mirror.shadows, offset, length)
+        row = Fields(handler, layout.Row, screen.rows + row_number.value * layout.ROW_SIZE)
+        handler.either(
+            (row.dwords != 0) & ((offset | length) & 3 == 0),
+            partial(_flag_dwords, handler, row.dwords + (offset >> 2), length >> 2),
+            partial(_log, handler, screen, row_number.value, row, start, start + length),
+        )
+    with handler.when(total.value == note.size):
+        Fields(handler, layout.Row, screen.rows + row_number.value * layout.ROW_SIZE).is_lone = 1
     handler.give(_NOTED)
 
 
 def write_note_own(handler: Handler) -> None:
     """For LDS and scratch. The access itself sees to it that each lane stays in its own."""
     note = _Note(handler, is_global=False)
-    with note.stretches() as (start, length, _):
+    with note.stretches() as (start, length):
         handler.leave_if(start + length > note.screen.own_end)
         note.mark(note.screen.own_shadows, start, length)
     handler.give(_NOTED)
