@@ -81,7 +81,9 @@ class Finish:
         return [queue for queue in queues if queue.agent and not queue.closed and queue not in self._excused]
 
     def _faulted(self) -> list[Queue]:
-        queues = [queue for queue in list(self._runtime._unheard.values()) if queue._has_stopped]
+        # Another thread's callback may hear of an error while we look, so that is asked again once it has returned.
+        unheard = self._runtime._unheard
+        queues = [queue for queue in list(unheard.values()) if queue._has_stopped and queue._error in unheard]
         if self._queue is None or not queues:
             return queues
         with self._runtime._lock:

@@ -14,7 +14,8 @@ import numpy as np
 import pytest
 
 import hsaref
-from hsaref.device.native import chunks, cores, runner, spread
+from hsaref.device.native import runner
+from hsaref.device.native.spreading import chunks, cores, spread
 
 SOURCE = """
 #define KERNEL(name) extern "C" __global__ void name(unsigned *a, unsigned *b, unsigned *c, unsigned n)
@@ -269,7 +270,7 @@ _LEAVES = """
 import os, sys, threading, time
 import numpy as np
 import hsaref
-from hsaref.device.native import cores, spread
+from hsaref.device.native.spreading import cores, spread
 
 cores.thread_count, cores.LEAST_GAIN = lambda: 2, -1e9
 gpu = hsaref.open("sim", target="gfx942", checks="default").gpus[0]

@@ -14,7 +14,7 @@ from hsaref.device.checks.sites import Site
 from hsaref.device.checks.summaries import Accessed, Summary
 from hsaref.device.engine.grid import Grid
 from hsaref.device.engine.runner import Outcome
-from hsaref.device.native.screen import ScreenDispatch, Unclear
+from hsaref.device.native.screening.screen import ScreenDispatch, Unclear
 from hsaref.device.observer import Observers
 from hsaref.device.reference.watch import Watchers
 from hsaref.errors import HsaError

@@ -9,7 +9,7 @@ if TYPE_CHECKING:
     from hsaref.device.checks.sites import Site
     from hsaref.device.events import KernelRun
     from hsaref.device.memory import Region
-    from hsaref.device.native.mirrors import Mirror
+    from hsaref.device.native.screening.mirrors import Mirror
 
 
 class Accessed(NamedTuple):

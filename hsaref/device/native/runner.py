@@ -28,7 +28,7 @@ from hsaref.device.vocabulary.wave import Status
 
 if TYPE_CHECKING:
     from hsaref.device.engine.grid import Grid
-    from hsaref.device.native.cores import Cores
+    from hsaref.device.native.spreading.cores import Cores
     from hsaref.device.reference.runner import ReferenceRunner
 
 # The work after which native code returns, so that Python can look at the clock. It takes about 2 ms.
@@ -238,7 +238,7 @@ class NativeRunner(Runner):
         if dispatch.variant != PLAIN or dispatch.grid.groups_started + 1 >= dispatch.launch.layout.groups:
             return False
         if dispatch.cores is None:
-            from hsaref.device.native.cores import Cores
+            from hsaref.device.native.spreading.cores import Cores
 
             dispatch.cores = Cores(dispatch, self._room)
         return dispatch.cores.are_wanted(seconds)

@@ -14,10 +14,10 @@ from hsaref.abi.integers import align_up
 from hsaref.device.checks.footprints import Footprint, Ranges
 from hsaref.device.engine.program import Decoded
 from hsaref.device.memory import Region
-from hsaref.device.native import screen_layout as layout
 from hsaref.device.native.machine import Exit, Visit
-from hsaref.device.native.mirrors import MirrorTable
 from hsaref.device.native.runner import NativeDispatch, NativeEngine, NativeRunner, Room
+from hsaref.device.native.screening import layout
+from hsaref.device.native.screening.mirrors import MirrorTable
 from hsaref.device.native.translation import routines
 from hsaref.device.pages import address_of, backing
 from hsaref.device.vocabulary.values import I8

@@ -16,11 +16,11 @@ import numpy as np
 from hsaref.device.gpu import Gpu
 from hsaref.device.memory import Region
 from hsaref.device.native.forms import HINT
-from hsaref.device.native.journal import FIRST_ENTRY, JOURNAL_FULL, Journal
 from hsaref.device.native.ledger import Ledger
 from hsaref.device.native.machine import Exit, RegionEntry, Visit
 from hsaref.device.native.regions import MOST_REGIONS, RegionTable
 from hsaref.device.native.runner import FUEL, Patience, Room
+from hsaref.device.native.spreading.journal import FIRST_ENTRY, JOURNAL_FULL, Journal
 from hsaref.device.native.translation import Translation, VisitedBlock
 from hsaref.device.pages import address_of, backing
 from hsaref.isa.effects import Transfer

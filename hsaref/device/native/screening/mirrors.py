@@ -12,7 +12,7 @@ from hsaref.abi.integers import align_up
 from hsaref.device.gpu import Gpu
 from hsaref.device.memory import Region
 from hsaref.device.native.regions import MOST_REGIONS, RegionTable
-from hsaref.device.native.screen_layout import COPIED, DIRTY, NEEDED, PAGE_BITS, WRITTEN, MirrorEntry
+from hsaref.device.native.screening.layout import COPIED, DIRTY, NEEDED, PAGE_BITS, WRITTEN, MirrorEntry
 from hsaref.device.pages import MAP_FROM, address_of, backing
 from hsaref.device.permissions import Use, refusal
 from hsaref.device.vocabulary.values import U1, U8

@@ -13,7 +13,7 @@ from hsaref.device.engine.program import Block
 
 if TYPE_CHECKING:
     from hsaref.device.native.runner import NativeDispatch, Room
-    from hsaref.device.native.spread import Job, Spread
+    from hsaref.device.native.spreading.spread import Job, Spread
 
 # Journals are replayed one at a time, so more threads than this would only wait.
 MOST_THREADS = 16
@@ -98,7 +98,7 @@ class Cores:
         return True
 
     def _start(self, needs_ledger: bool) -> Spread:
-        from hsaref.device.native.spread import Job, Spread  # Most programs never come here.
+        from hsaref.device.native.spreading.spread import Job, Spread  # Most programs never come here.
 
         self._job = self._job or Job(self._grid, self._machine, self._room_size)
         if needs_ledger:

@@ -16,10 +16,10 @@ from time import monotonic, thread_time
 from typing import TYPE_CHECKING
 
 from hsaref.device.engine.program import Block, decoding
-from hsaref.device.native.chunks import Chunk, ChunkRunner, JournaledRegions, Notebook
-from hsaref.device.native.journal import JOURNALED
 from hsaref.device.native.ledger import Ledger
 from hsaref.device.native.runner import Room
+from hsaref.device.native.spreading.chunks import Chunk, ChunkRunner, JournaledRegions, Notebook
+from hsaref.device.native.spreading.journal import JOURNALED
 from hsaref.device.native.translation import routines, translation_of
 
 if TYPE_CHECKING:

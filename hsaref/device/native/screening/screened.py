@@ -15,12 +15,12 @@ from contextlib import contextmanager
 from functools import partial
 
 from hsaref.device.native import bounds
-from hsaref.device.native import screen_layout as layout
 from hsaref.device.native.builder import PIECE
 from hsaref.device.native.forms import NEXT_OFFSET
 from hsaref.device.native.machine import Exit, Fields, Handler, RegionEntry
 from hsaref.device.native.memory import Accesses
-from hsaref.device.native.screen_layout import EPOCH_SHIFT, KINDS, MOST_LANES, NEEDED, PAGE_BITS, WRITTEN, Screen
+from hsaref.device.native.screening import layout
+from hsaref.device.native.screening.layout import EPOCH_SHIFT, KINDS, MOST_LANES, NEEDED, PAGE_BITS, WRITTEN, Screen
 from hsaref.device.vocabulary.values import U1, U4, U8, Value, bits, maximum, minimum, split
 from hsaref.device.vocabulary.wave import Atomic, Space
 
