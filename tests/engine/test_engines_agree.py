@@ -6,10 +6,11 @@ import pytest
 from benchmarks.agreement import code, programs, streams
 from benchmarks.agreement.tally import Tally
 from conformance.instructions.harness import MEMORY, MEMORY_HI, MEMORY_LO, Case
+from hsaref.device.gpu import ENGINES
 from hsaref.device.instructions import DEFINITIONS
-from hsaref.device.memory import SCRATCH_BASE
+from hsaref.device.memory import SCRATCH_BASE, Region
 from hsaref.isa import decode, opcodes
-from tests.checks.support import fault
+from tests.checks.support import Machine, fault
 
 LANES = np.arange(64)
 RAW_DWORDS, ADD_TID = 0x27FAC, 1 << 23
@@ -88,6 +89,20 @@ def test_a_fault_on_one_way_to_memory_names_a_wave_that_took_it(either):
     inputs = {"s[0:1]": [0, SCRATCH_BASE], "s2": 0, "s3": RAW_DWORDS, "v0": 0}
     case = Case("buffer_load_dword v1, v0, s[0:3], 0 idxen", inputs, waves_per_group=2, scratch=16)
     assert fault("unsupported-instruction", either.run, [case]).report.wave == 1
+
+
+@pytest.mark.parametrize("engine", ENGINES)
+def test_an_overrun_that_a_gpu_survives_is_not_blamed_for_another_waves_fault(engine):
+    """Wave 0 stores just before an allocation, in memory that is mapped. Wave 1 stores far below that."""
+    machine, start = Machine(checks="default", engine=engine, collect=True), 0x7000_0000_0000
+    mapped = Region(start - 64, np.zeros(128, "u1"))
+    with machine.rt:
+        machine.rt.memory.map(Region(start, mapped.data[64:], surroundings=mapped))
+        kernel = machine.kernel("""kernel void test(global ulong *to) {
+            *(global int *)to[__builtin_amdgcn_workitem_id_x() / 64] = 1;
+        }""")
+        addresses = machine.gpu.pool().array([start - 4, start - (1 << 20)], "u8")
+        assert fault("out-of-bounds", machine.run, kernel, 128, 128, addresses).report.wave == 1
 
 
 def test_the_lowest_wave_is_reported_while_the_waits_for_lds_are_followed(either):

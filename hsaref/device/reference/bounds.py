@@ -125,6 +125,8 @@ def _stray(batch: Batch, rest: Span, home: Region | None, fault: Fault) -> Overr
     stop = home.end if home else min((each.start for each in neighbours if each.start > address), default=1 << 62)
     ranges = [each.surroundings for each in neighbours if each.surroundings]
     mapped = next((each for each in ranges if each.start <= address <= each.end - size), None)
+    # Lanes that reach the next mapped range may survive there.
+    stop = min([stop, *(each.start for each in ranges if each.start > address)])
     is_widened_load = home is not None and use is Use.SCALAR_READ
     memory = mapped or (home if is_widened_load else None)
     count = max(1, int(np.searchsorted(rest.addresses, min(stop, mapped.end - size + 1) if mapped else stop)))
