@@ -22,8 +22,9 @@ from hsaref import KernelDispatchPacket, KernelFault
 from hsaref.codeobject.targets import Target
 from hsaref.device.engine.grid import Grid
 from hsaref.device.engine.runner import Runner
+from hsaref.device.engine_choice import ENGINES
 from hsaref.device.findings import Findings
-from hsaref.device.gpu import ENGINES, Gpu
+from hsaref.device.gpu import Gpu
 from hsaref.device.memory import SCALAR_SLACK, AddressSpace, Region
 from hsaref.device.native.translation import _Detours
 from hsaref.device.permissions import Use

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import importlib.util
 from collections import defaultdict
 from collections.abc import Callable
 from functools import cached_property
@@ -14,29 +13,15 @@ from hsaref.codeobject.targets import Target
 from hsaref.device.findings import Findings
 from hsaref.device.memory import AddressSpace, Region
 from hsaref.device.observer import Observers
-from hsaref.errors import Error
 
 if TYPE_CHECKING:
     from hsaref.device.native.runner import NativeEngine
 
-ENGINES = ("native", "reference")
 # The clocks of s_memrealtime and s_memtime.
 REAL_TIME_HERTZ = 100_000_000
 SHADER_HERTZ = 1_700_000_000
 GWS_RESOURCES = 64
 WAVES_PER_COMPUTE_UNIT = 32
-
-
-def choose_engine(engine: object) -> str:
-    """By default the native one, wherever llvmlite is installed."""
-    has_llvmlite = importlib.util.find_spec("llvmlite") is not None
-    if engine is None:
-        return "native" if has_llvmlite else "reference"
-    if engine not in ENGINES:
-        raise Error(f"engine is {' or '.join(map(repr, ENGINES))}, not {engine!r}")
-    if engine == "native" and not has_llvmlite:
-        raise Error("the native engine needs llvmlite, which is not installed; the reference engine does not")
-    return str(engine)
 
 
 class GwsResource:

@@ -8,8 +8,8 @@ from typing import NamedTuple
 
 from hsaref.abi.status import Status
 from hsaref.codeobject.targets import DEFAULT_TARGET, SIMULATED, Target
+from hsaref.device.engine_choice import choose_engine
 from hsaref.device.findings import Suppression, check_options, suppression_rules
-from hsaref.device.gpu import choose_engine
 from hsaref.errors import Error, HsaError
 
 USUAL_TARGETS = (DEFAULT_TARGET, "gfx90a")

@@ -100,6 +100,21 @@ static void finish(void) {
     if (getpid() == owner && hsaref_at_exit) hsaref_at_exit();
 }
 
+/* Kernels still run while the program exits, and may need compiling. So the destructors of llvmlite's LLVM, which would
+   run before the program's own, are never registered. dladdr is slow, and a library registers many in a row. */
+int __cxa_atexit(void (*destructor)(void *), void *object, void *library) {
+    static __thread void *last;
+    static __thread int is_llvmlite;
+    static int (*real)(void (*)(void *), void *, void *);
+    if (!real) real = dlsym(RTLD_NEXT, "__cxa_atexit");
+    if (library != last) {
+        Dl_info found;
+        is_llvmlite = library && dladdr(library, &found) && strstr(found.dli_fname, "libllvmlite");
+        last = library;
+    }
+    return is_llvmlite ? 0 : real(destructor, object, library);
+}
+
 /* In place of sched_yield, with which HIP and ROCr spin until a queue has room. The GPU needs the processor. */
 int hsaref_yield(void) { return usleep(50); }
 

@@ -25,8 +25,8 @@ from hsaref.core.queue import Queue
 from hsaref.core.runtime import Runtime
 from hsaref.core.signal import Signal
 from hsaref.core.values import Capability, Isa
+from hsaref.device.engine_choice import choose_engine
 from hsaref.device.findings import Findings, Suppression, check_options
-from hsaref.device.gpu import choose_engine
 from hsaref.device.memory import AddressSpace, Region
 from hsaref.device.observer import Hooks, HostAccess, Observers, call
 from hsaref.device.pages import MAP_FROM

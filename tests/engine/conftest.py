@@ -2,7 +2,7 @@ import pytest
 
 import hsaref
 from conformance.instructions.harness import Bench
-from hsaref.device.gpu import ENGINES
+from hsaref.device.engine_choice import ENGINES
 
 
 @pytest.fixture(params=ENGINES)

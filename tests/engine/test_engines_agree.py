@@ -6,7 +6,7 @@ import pytest
 from benchmarks.agreement import code, programs, streams
 from benchmarks.agreement.tally import Tally
 from conformance.instructions.harness import MEMORY, MEMORY_HI, MEMORY_LO, Case
-from hsaref.device.gpu import ENGINES
+from hsaref.device.engine_choice import ENGINES
 from hsaref.device.instructions import DEFINITIONS
 from hsaref.device.memory import SCRATCH_BASE, Region
 from hsaref.isa import decode, opcodes

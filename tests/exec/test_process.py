@@ -122,6 +122,12 @@ def test_a_fault_that_the_program_does_not_wait_for_still_fails_it(hip_program):
     assert result.returncode
 
 
+def test_host_code_can_be_compiled_while_the_program_exits(hip_program, tmp_path):
+    result = run(hip_program("mistakes", "rocm5"), "overrun-and-exit", env={"HSAREF_CACHE_DIR": str(tmp_path)})
+    assert line_of("the store", "mistakes.hip") in result.stderr
+    assert result.returncode == 1
+
+
 def test_the_default_target_is_one_that_the_program_is_built_for(hip_program):
     assert run(hip_program("hello", "rocm6")).stdout == "Hello, world\n"
 
