@@ -94,7 +94,8 @@ def test_the_demo_needs_no_extra(site, tmp_path):
 
 WITHOUT_UNIX = r"""
 import importlib, mmap, os, pathlib, pkgutil, signal, subprocess, sys, tempfile, warnings
-import asyncio, click, ml_dtypes, numpy as np, platformdirs, pytest  # other people's code may know where it is
+# Other people's code may know where it is.
+import asyncio, click, llvmlite.binding, ml_dtypes, numpy as np, platformdirs, pytest
 
 sys.modules.update(dict.fromkeys(["fcntl", "grp", "pwd", "resource", "termios"]))
 for name in "fork getuid geteuid killpg memfd_create pread pwrite sched_getaffinity sysconf uname".split():
