@@ -123,3 +123,26 @@ def test_no_update_is_lost_when_a_crowded_swap_loop_is_thinned_out(run, cells):
     out, after = run("count_by_swapping", 20, 128, zeros(cells), zeros(2560), cells)
     assert (out == 2560 // cells).all()
     assert (np.arange(2560 // cells) == np.sort(after.reshape(-1, cells), axis=0).T).all()
+
+
+REUSED_CELL = """
+extern "C" __global__ void reuse(const int *in, int *out) {
+  __shared__ volatile int cell;
+  if (threadIdx.x == 0) cell = 7;
+  __syncthreads();
+  int first = *(__attribute__((address_space(3))) volatile int *)&cell;
+  if (threadIdx.x == 0) *(__attribute__((address_space(3))) volatile int *)&cell = in[first];
+  out[threadIdx.x] = first;
+}
+"""
+
+
+@pytest.mark.parametrize("engine", ["native", "reference"])
+def test_all_waves_read_lds_after_a_barrier_before_a_slower_path_writes_it(engine):
+    """It is a race, but one that a GPU's waves win by a whole load from global memory. rocPRIM has it."""
+    with hsaref.open("sim", engine=engine) as runtime:
+        gpu = runtime.gpus[0]
+        kernel = gpu.load(hsaref.compile(REUSED_CELL, "hip", gpu.target)).kernel("reuse")
+        out = gpu.zeros(256, "i4")
+        gpu.create_queue().dispatch(kernel, 256, 256, [gpu.zeros(8, "i4"), out]).wait()
+        assert (out.numpy() == 7).all()

@@ -13,8 +13,8 @@ from hsaref.device.vocabulary.registers import EXEC, POISON, SCALAR_SLOTS
 from hsaref.device.vocabulary.values import I8, U1, U4, U8
 from hsaref.device.vocabulary.wave import Status
 
-# A wave's state starts with these numbers, of 8 bytes each. The last four are the native engine's own.
-WAVE_FIELDS = ("pc", "mode", "waits", "status", "scratch", "patience", "visit", "record")
+# A wave's state starts with these numbers, of 8 bytes each. The last five are the native engine's own.
+WAVE_FIELDS = ("pc", "mode", "waits", "status", "scratch", "patience", "visit", "record", "has_read_lds")
 SCALARS_OFFSET = 8 * len(WAVE_FIELDS)
 VECTORS_OFFSET = align_up(SCALARS_OFFSET + 4 * SCALAR_SLOTS, 64)
 # The work-item IDs take up to three VGPRs.

@@ -75,7 +75,7 @@ Machine = layout(
 )
 WaveState = layout("WaveState", " ".join(WAVE_FIELDS))
 # A block as waves enter it with one state of the wait counters. The first three fields are its key.
-Visit = layout("Visit", "offset mode waits waits_after end records cost rest number reviews")
+Visit = layout("Visit", "offset mode waits waits_after end records cost rest number reviews reads_lds writes_lds")
 # A region that the GPU may use, with the bytes that each kind of access may reach. All are 0 in an unused entry.
 RegionEntry = layout("RegionEntry", "start host readable writable scalar_readable is_shared")
 

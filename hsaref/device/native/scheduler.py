@@ -2,6 +2,9 @@
 
 Waves run in the order of their numbers, each until it ends, comes to a barrier or has had its turn. A turn is counted
 in the work of the blocks that it enters, so the order never depends on the clock.
+
+On a GPU, waves leave a barrier together, and some libraries count on all having read LDS before a slower path writes
+there again. So a wave that has read LDS lets the others catch up before it enters a block that writes LDS.
 """
 
 from __future__ import annotations
@@ -45,6 +48,11 @@ def write_enter(handler: Handler) -> None:
         wave.status = int(Status.RESTING)
         machine.rests |= visit.rest
         handler.give(int(Exit.STOPPED))
+    has_read_lds = wave.has_read_lds
+    with handler.when(has_read_lds & visit.writes_lds != 0):
+        wave.has_read_lds = 0
+        handler.give(int(Exit.STOPPED))
+    wave.has_read_lds = has_read_lds | visit.reads_lds
     counter = machine.counts + 8 * number
     handler.store(counter, (count := handler.load(counter)) + 1)
     wave.patience, wave.waits, wave.pc, wave.visit = patience, visit.waits_after, code_start + visit.end, visit.address
@@ -83,7 +91,7 @@ def _start_workgroup(function: Function, machine: Fields, wave_size: int) -> Non
         scalars, vectors = wave.address + SCALARS_OFFSET, wave.address + VECTORS_OFFSET
         mask, info = function.load(start, UNSIGNED[wave_size // 8]), function.load(start + layout.fields["info"][1], U4)
         wave.pc, wave.mode, wave.waits, wave.patience, wave.record = machine.entry, machine.mode, 0, TURN, 0
-        wave.status = (mask == 0) * U4.type(Status.ENDED)
+        wave.status, wave.has_read_lds = (mask == 0) * U4.type(Status.ENDED), 0
         wave.scratch = machine.address + machine.scratch_at + number * machine.scratch_bytes
         function.store(scalars, function.load(machine.address_of("scalars"), U4, SCALAR_SLOTS))
         for place, value in enumerate([*ids, info]):
@@ -98,11 +106,17 @@ def _start_workgroup(function: Function, machine: Fields, wave_size: int) -> Non
 
 
 def _end_round(function: Function, machine: Fields) -> None:
-    """No wave is ready. Those that rest go first. If none does, the barrier opens, or else the workgroup has ended."""
     statuses = function.variable(0, I8)
     with function.count(machine.waves_per_group) as number:
         statuses.value |= 1 << _wave(function, machine, number).status.view(I8)
-    has_rested = statuses.value & (1 << Status.RESTING) != 0
+    machine.wave = 0
+    with function.when(statuses.value & (1 << Status.READY) == 0):
+        _wake_waves(function, machine, statuses.value)
+
+
+def _wake_waves(function: Function, machine: Fields, statuses: Value) -> None:
+    """No wave is ready. Those that rest go first. If none does, the barrier opens, or else the workgroup has ended."""
+    has_rested = statuses & (1 << Status.RESTING) != 0
     with function.when(~has_rested):
         ledger_keeping.pass_barrier(function, machine)
     with function.count(machine.waves_per_group) as number:
@@ -110,12 +124,11 @@ def _end_round(function: Function, machine: Fields) -> None:
         with function.when(wave.status == int(Status.RESTING)):
             wave.status, wave.patience = int(Status.READY), TURN
         with function.when((wave.status == int(Status.AT_BARRIER)) & ~has_rested):
-            wave.status = int(Status.READY)
-    machine.wave = 0
+            wave.status, wave.has_read_lds = int(Status.READY), 0
     with function.when(has_rested):
         function.give(int(Exit.RESTED))
     machine.epoch += 1
-    with function.when(statuses.value == 1 << Status.ENDED):
+    with function.when(statuses == 1 << Status.ENDED):
         with function.when(machine.next_group >= machine.end_group):
             function.give(int(Exit.FINISHED))
         machine.group, machine.next_group, machine.is_vacant = machine.next_group, machine.next_group + 1, 1

@@ -18,6 +18,7 @@ from hsaref.device.native.compiler import Cpu, Library
 from hsaref.device.native.forms import PLAIN, Form, does_nothing, take_apart
 from hsaref.device.native.machine import Exit, Handler, Rest, Visit, visit_hash
 from hsaref.isa import Instruction
+from hsaref.isa.effects import Memory, Transfer
 
 # What a block that polls memory adds to its work. It ends the turn of a wave that spins after some hundred rounds.
 _POLLING_COST = 1 << 11
@@ -167,6 +168,9 @@ class Translation:
             visit = Visit(
                 offset, mode, waits, after, block.end, records.addresses[0], cost, rest, len(self.visits), reviews
             )
+            effects = [each.instruction.effects for each in block.decoded if each.instruction]
+            transfers = {each.transfer for each in effects if each.memory is Memory.LDS}
+            visit.reads_lds, visit.writes_lds = Transfer.LOAD in transfers, bool(transfers - {Transfer.LOAD})
             self.visits.append(VisitedBlock(visit, block, records, lacking))
             self._current[offset, mode, waits] = visit
             table, new = self._tables[-1], [visit]
