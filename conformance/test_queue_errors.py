@@ -111,7 +111,7 @@ def kernel_with_registers(gpu, vgprs):
 
 @pytest.mark.parametrize(("share", "fitting"), [(4, 768), (2, 256)])
 def test_a_workgroup_whose_registers_no_compute_unit_holds(gpu, queue, assert_stops, share, fitting):
-    """hsa.h: HSA_STATUS_ERROR_INVALID_ISA, as in https://github.com/kokkos/kokkos/issues/9402"""
+    """hsa.h: HSA_STATUS_ERROR_INVALID_ISA. As in https://github.com/kokkos/kokkos/issues/9402"""
     vgprs = (512 if gpu.target.processor.name in ("gfx90a", "gfx942", "gfx950") else 256) // share
     queue.dispatch(kernel_with_registers(gpu, vgprs), 256 * share, 256 * share).wait()
     kernel = kernel_with_registers(gpu, vgprs + 1)
