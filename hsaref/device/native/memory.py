@@ -70,7 +70,7 @@ class Accesses:
         def move(lane: Value, host: Value, length: int = size) -> None:
             self._copy(*((copy + lane * size, host) if writes else (host, copy + lane * size)), length)
 
-        def whole_piece() -> None:
+        def piece(first: Value) -> None:
             offsets, host = handler.load(places.lows + 4 * first, U4, PIECE), places.near(handler, first)
             steps = offsets - handler.load(places.lows + 4 * first, U4)
 
@@ -88,13 +88,15 @@ class Accesses:
                 lambda: move(first, host, PIECE * size),
             )
 
-        def some_lanes() -> None:
-            with handler.each_lane(chosen) as lane:
-                move(first + lane, places.of(handler, first + lane))
+        def all_lanes() -> None:
+            with handler.count(self._lanes, step=PIECE) as first:
+                piece(first)
 
-        with handler.count(self._lanes, step=PIECE) as first:
-            chosen = handler.bits_from(handler.mask(flags), first, U1)
-            handler.either((chosen == 0xFF) & places.is_near, whole_piece, some_lanes)
+        def some_lanes() -> None:
+            with handler.each_lane(handler.mask(flags)) as lane:
+                move(lane, places.of(handler, lane))
+
+        handler.either(handler.all(flags) & places.is_near, all_lanes, some_lanes)
 
     def _route(
         self,
@@ -109,16 +111,17 @@ class Accesses:
         """Take the way that suits the addresses. With no lanes, take neither."""
         handler, addresses = self._handler, self._handler.value(addresses, lanes=self._lanes)
         first, is_left = handler.element(addresses, 0), handler.variable(handler.any(flags))
-        low, *high = split(addresses) if addresses.itemsize == 8 else [bits(addresses)]
-        start = first.astype(U4)
-        strays = (low - start) ^ (lane_numbers(self._lanes) * size).astype(U4)
-        for word in high:
-            strays |= word ^ (first >> 32).astype(U4)
-        with handler.when(handler.all(flags) & ~handler.any_bit(strays) & (start <= WORD - size * self._lanes)):
-            host, fits = bounds.run_of_bytes(handler, space, first, size * self._lanes, writes)
-            with handler.when(fits):
-                as_run(host)
-                is_left.value = np.False_
+        with handler.when(handler.all(flags) & (handler.element(addresses, 1) - first == size)):
+            low, *high = split(addresses) if addresses.itemsize == 8 else [bits(addresses)]
+            start = first.astype(U4)
+            strays = (low - start) ^ (lane_numbers(self._lanes) * size).astype(U4)
+            for word in high:
+                strays |= word ^ (first >> 32).astype(U4)
+            with handler.when(~handler.any_bit(strays) & (start <= WORD - size * self._lanes)):
+                host, fits = bounds.run_of_bytes(handler, space, first, size * self._lanes, writes)
+                with handler.when(fits):
+                    as_run(host)
+                    is_left.value = np.False_
         with handler.when(is_left.value):
             by_lanes(bounds.places(handler, space, addresses, size, flags, writes))
 
